@@ -1,0 +1,24 @@
+"""Coarse video in, photoreal video out."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from c2r.generation.pipeline import C2RPipeline
+    from c2r.training.adapter import C2RAdapterModule
+    from c2r.training.bridge import R2CBridge
+
+__all__ = ["C2RAdapterModule", "C2RPipeline", "R2CBridge"]
+
+_HOMES = {
+    "C2RAdapterModule": "c2r.training.adapter",
+    "C2RPipeline": "c2r.generation.pipeline",
+    "R2CBridge": "c2r.training.bridge",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `c2r --help` does not wait for torch."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'c2r' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,1 @@
+"""Arguments to function calls, and nothing else."""

@@ -1,0 +1,1 @@
+"""The shard format and the data modules that stream it."""

@@ -1,0 +1,1 @@
+"""The whole method at mini scale, from footage to a report."""

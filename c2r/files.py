@@ -1,0 +1,58 @@
+"""Outputs that appear whole or not at all, and the JSON manifests that describe them."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from c2r.errors import UserError
+
+
+def require_vacant(path: Path, fix: str = "choose another output or remove it") -> None:
+    """Refuse a path that holds anything. An empty folder counts as vacant."""
+    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        raise UserError(f"{path} already exists; {fix}.")
+
+
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """Yield a temporary path to write a file or folder at, and move it to `path` on success."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=path.parent))
+    try:
+        yield scratch / path.name
+        (scratch / path.name).replace(path)
+    finally:
+        shutil.rmtree(scratch)
+
+
+def write_json(path: Path, content: Any) -> None:
+    """Write readable JSON, whole."""
+    with staged(path) as partial:
+        partial.write_text(json.dumps(content, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def read_manifest(path: Path, kinds: tuple[str, ...], version: int, fix: str) -> dict[str, Any]:
+    """Read the manifest of a folder, checking that it is of one of `kinds` and no newer than `version`."""
+    if not path.is_file():
+        raise UserError(f"{path.parent} has no {path.name}; {fix}.")
+    try:
+        manifest = json.loads(path.read_bytes())
+        kind, is_newer = manifest["kind"], manifest["format_version"] > version
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{path} is damaged or was not written by c2r; {fix}.") from error
+    if is_newer:
+        raise UserError(f"{path} has format version {manifest['format_version']}; upgrade c2r to read it.")
+    if kind not in kinds:
+        raise UserError(f"{path.parent} is of kind '{kind}', but '{kinds[0]}' is needed here; {fix}.")
+    return manifest
+
+
+def shipped(relative: str) -> Path:
+    """Find one of the package's own configs or data recipes, in a wheel or in a checkout."""
+    package = Path(__file__).parent
+    return (package if (package / "configs").is_dir() else package.parent) / relative

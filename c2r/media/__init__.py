@@ -1,0 +1,1 @@
+"""Frames in and out. The only importer of PyAV."""

@@ -1,0 +1,57 @@
+"""Frames in memory: uint8 RGB arrays of shape (height, width, 3). Sizes are (width, height)."""
+
+from typing import TypeAlias
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Frame: TypeAlias = NDArray[np.uint8]
+Frames: TypeAlias = NDArray[np.uint8]
+"""A clip, of shape (frames, height, width, 3)."""
+Size: TypeAlias = tuple[int, int]
+
+
+def size_of(frame: Frame) -> Size:
+    """Return (width, height)."""
+    return frame.shape[1], frame.shape[0]
+
+
+def resize(frame: Frame, size: Size) -> Frame:
+    """Stretch a frame to `size`, without aliasing."""
+    if size_of(frame) == size:
+        return frame
+    shrinks = size[0] * size[1] < frame.shape[0] * frame.shape[1]
+    return np.asarray(cv2.resize(frame, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC))
+
+
+def crop(frame: Frame, size: Size, zoom: float = 1.0, x: float = 0.5, y: float = 0.5) -> Frame:
+    """Cut out a region with the aspect of `size`, and resize it to that size.
+
+    At `zoom` 1 the region is the largest that fits. `x` and `y` place it, from 0 (left, top) to 1.
+    """
+    width, height = size_of(frame)
+    scale = min(width / size[0], height / size[1]) / zoom
+    columns, rows = max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+    left, top = round((width - columns) * x), round((height - rows) * y)
+    return resize(frame[top : top + rows, left : left + columns], size)
+
+
+def fit_size(size: Size, num_pixels: int, multiple: int) -> Size:
+    """Scale `size` to about `num_pixels`, keeping its aspect as nearly as sides of that multiple allow."""
+    scale = (num_pixels / (size[0] * size[1])) ** 0.5
+    width, height = (max(1, round(side * scale / multiple)) * multiple for side in size)
+    return width, height
+
+
+def encode_png(frame: Frame) -> bytes:
+    """Compress a frame without loss."""
+    return cv2.imencode(".png", frame[..., ::-1])[1].tobytes()
+
+
+def decode_png(content: bytes) -> Frame:
+    """Undo `encode_png`."""
+    frame = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB)
+    if frame is None:
+        raise ValueError("not a PNG image")
+    return np.asarray(frame)

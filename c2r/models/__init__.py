@@ -1,0 +1,1 @@
+"""Plain networks, and how they are saved and loaded."""

@@ -1,0 +1,1 @@
+"""What the data recipes name: sources to shards."""

@@ -1,0 +1,1 @@
+"""The LightningModules and the command line that runs them."""
