@@ -1,0 +1,82 @@
+"""The `c2r` and `lightning` commands. Nothing heavy is imported until a command runs."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from c2r.cli import commands
+from c2r.cli.quiet import quiet_libraries
+from c2r.errors import UserError, one_line
+
+TRAINER_COMMANDS = {
+    "fit": "train a decoder, bridge, prior or adapter from --config",
+    "validate": "score a checkpoint on the validation scenes",
+    "test": "score a checkpoint on the test scenes",
+    "predict": "write a checkpoint's pictures or videos for the test scenes",
+}
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """Describe every command. The trainer's options are LightningCLI's, which parses them itself."""
+    parser = argparse.ArgumentParser(prog="c2r", description="Coarse video in, photoreal video out.")
+    parser.add_argument("--version", action="version", version=version("c2r"))
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    demo = subparsers.add_parser("demo", help="run the whole method at mini scale and write a report")
+    demo.add_argument("--quick", action="store_true", help="train for a fifth of the time")
+    demo.add_argument("--footage", type=Path, metavar="DIR", help="your own videos, one scene each")
+    demo.add_argument("--output", type=Path, metavar="DIR", default=Path("runs/demo"), help="default: %(default)s")
+    demo.set_defaults(run=commands.demo)
+
+    prepare = subparsers.add_parser("prepare", help="turn footage into shards")
+    prepare.add_argument("--config", type=Path, action="append", required=True, help="a recipe; repeat to stack")
+    prepare.add_argument("--input", metavar="PATH", help="overrides the recipe's")
+    prepare.add_argument("--output", metavar="DIR", help="overrides the recipe's")
+    prepare.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="other overrides, such as num_frames=33")
+    prepare.set_defaults(run=commands.prepare)
+
+    for name, description in TRAINER_COMMANDS.items():
+        subparsers.add_parser(name, help=description)
+
+    coarsen = subparsers.add_parser("coarsen", help="real video to pseudo-coarse video")
+    coarsen.add_argument("--bridge", required=True, metavar="DIR", help="an exported bridge")
+    coarsen.add_argument("--look", required=True, metavar="NAME", help="one of the bridge's looks")
+    coarsen.set_defaults(run=commands.coarsen)
+
+    generate = subparsers.add_parser("generate", help="coarse video to photoreal video")
+    generate.add_argument("--model", required=True, metavar="DIR", help="an exported model, or its hub id")
+    generate.add_argument("--prompt", required=True, metavar="TEXT", help="what the result should show")
+    generate.add_argument("--negative-prompt", metavar="TEXT", help="default: the model's")
+    generate.add_argument("--steps", type=int, help="denoising steps; default: the model's")
+    generate.add_argument("--guidance-scale", type=float, metavar="SCALE", help="default: the model's")
+    generate.add_argument("--seed", type=int, default=4321, help="default: %(default)s")
+    generate.add_argument("--prior", metavar="DIR", help="where the model's prior is now, if it has moved")
+    generate.set_defaults(run=commands.generate)
+
+    for command in (coarsen, generate):
+        command.add_argument("video", type=Path, metavar="VIDEO")
+        command.add_argument("--output", type=Path, required=True, metavar="FILE", help="an .mp4, .mov or .mkv")
+        command.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    arguments = sys.argv[1:] if arguments is None else list(arguments)
+    try:
+        with quiet_libraries():
+            if arguments and arguments[0] in TRAINER_COMMANDS:
+                commands.train(arguments)
+            else:
+                options = build_parser().parse_args(arguments)
+                options.run(options)
+    except (UserError, OSError) as error:
+        # An error from a loader's worker arrives with that process's traceback in front.
+        print(f"c2r: {one_line(str(error).rpartition('UserError: ')[2], 600)}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("c2r: interrupted", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,29 @@
+"""Silence what libraries say about things that c2r does on purpose."""
+
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_EXPECTED_WARNINGS = (
+    ".*does not have many workers",
+    ".*isinstance\\(treespec, LeafSpec\\)",
+    ".*resuming from a checkpoint that ended before the epoch ended",  # the stream finds its own place
+    "Found .* in eval mode at the start of training",
+)
+
+
+@contextmanager
+def quiet_libraries() -> Iterator[None]:
+    """Enter before the libraries are imported. Their own verbosity variables still win."""
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("DIFFUSERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    for name in ("lightning.pytorch.utilities.rank_zero", "lightning.fabric.utilities.seed"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    with warnings.catch_warnings():
+        for message in _EXPECTED_WARNINGS:
+            warnings.filterwarnings("ignore", message)
+        yield

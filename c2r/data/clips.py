@@ -1,0 +1,77 @@
+"""Captioned clips, stored as compressed video or as the tensors that the adapters train on."""
+
+import itertools
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from c2r.data.seeds import pick
+from c2r.data.shards import Sample
+from c2r.data.stream import Batch, ShardDataModule
+from c2r.errors import UserError
+from c2r.media.frames import Frames, crop
+from c2r.media.reading import read_frames
+from c2r.media.writing import encode_video
+
+
+def pack_clip(frames: Frames, fps: float, caption: str, crf: int, **origin: Any) -> Sample:
+    """Make the files of one clip. `origin` says where it came from."""
+    return {"json": json.dumps(origin).encode(), "mp4": encode_video(frames, fps, crf), "txt": caption.encode()}
+
+
+def pack_cached(tensors: dict[str, Tensor], **origin: Any) -> Sample:
+    """Make the files of one clip's `latents`, `control` and `text`, in half precision."""
+    halves = {name: tensor.to("cpu", torch.float16).contiguous() for name, tensor in tensors.items()}
+    return {"json": json.dumps(origin).encode(), "safetensors": safetensors.torch.save(halves)}
+
+
+class ClipDataModule(ShardDataModule):
+    """Streams `video`, uint8 (batch, frames, 3, height, width), with each clip's `caption` and `seed`.
+
+    From shards made by the cache recipe it streams `latents`, `control`, `text` and `seed`.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        size: tuple[int, int],
+        num_frames: int,
+        batch_size: int,
+        num_workers: int = 0,
+        seed: int = 0,
+    ) -> None:
+        """Open the shards.
+
+        Args:
+            path: A folder made by a clips recipe or by the cache recipe.
+            size: Width and height. Other sizes are cropped to this aspect and resized.
+            num_frames: Frames in a training clip. Longer clips give a random stretch of this length.
+            batch_size: Clips on each device.
+            num_workers: Loader processes on each rank.
+            seed: Decides the order, and everything random about each sample.
+        """
+        super().__init__(path, ("clips", "cache"), batch_size, num_workers, seed)
+        self.size, self.num_frames = size, num_frames
+        self.fps: float = self.index["fps"]
+        self.is_cache: bool = self.index["kind"] == "cache"
+        stored_size, stored_frames = tuple(self.index["size"]), self.index["num_frames"]
+        if num_frames > stored_frames:
+            raise UserError(f"{path} has clips of {stored_frames} frames; lower `num_frames` from {num_frames}.")
+        if self.is_cache and (tuple(size), num_frames) != (stored_size, stored_frames):
+            raise UserError(
+                f"{path} was cached with size {list(stored_size)} and num_frames {stored_frames}; "
+                "train with those, or cache again."
+            )
+
+    def decode(self, sample: Sample, seed: int) -> Batch:
+        if self.is_cache:
+            return dict(safetensors.torch.load(sample["safetensors"]))
+        start = pick(self.index["num_frames"] - self.num_frames + 1, seed, "start")
+        frames = itertools.islice(read_frames(sample["mp4"]), start, start + self.num_frames)
+        video = torch.from_numpy(np.stack([crop(frame, self.size) for frame in frames]))
+        return {"video": video.permute(0, 3, 1, 2), "caption": sample["txt"].decode()}

@@ -1,0 +1,56 @@
+"""Image pairs: a real image, stored once, and its coarse twin in each look."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from c2r.data.seeds import pick
+from c2r.data.shards import Sample
+from c2r.data.stream import Batch, ShardDataModule
+from c2r.errors import UserError
+from c2r.media.frames import Frame, crop, decode_png, encode_png
+
+
+def pack_pair(real: Frame, twins: dict[str, Frame], **origin: Any) -> Sample:
+    """Make the files of one sample. `origin` says where the image came from."""
+    files = {f"look.{look}.png": encode_png(twin) for look, twin in twins.items()}
+    return {"json": json.dumps(origin).encode(), "real.png": encode_png(real), **files}
+
+
+class PairDataModule(ShardDataModule):
+    """Streams `real` and `coarse`, both uint8 (batch, 3, height, width), with each pair's `look` and `seed`."""
+
+    def __init__(
+        self,
+        path: Path,
+        size: tuple[int, int],
+        batch_size: int,
+        looks: list[str] | None = None,
+        num_workers: int = 0,
+        seed: int = 0,
+    ) -> None:
+        """Open the shards.
+
+        Args:
+            path: A folder made by a pairs recipe.
+            size: Width and height. Other sizes are cropped to this aspect and resized.
+            batch_size: Pairs on each device.
+            looks: The looks to draw from, one for each use of an image. By default, all in the shards.
+            num_workers: Loader processes on each rank.
+            seed: Decides the order, and everything random about each sample.
+        """
+        super().__init__(path, ("pairs",), batch_size, num_workers, seed)
+        self.size = size
+        self.looks: list[str] = looks or self.index["looks"]
+        if unknown := sorted(set(self.looks) - set(self.index["looks"])):
+            raise UserError(f"{path} has no look '{unknown[0]}'; choose from {', '.join(self.index['looks'])}.")
+
+    def decode(self, sample: Sample, seed: int) -> Batch:
+        look = self.looks[pick(len(self.looks), seed, "look")]
+        real, coarse = (
+            torch.from_numpy(crop(decode_png(sample[name]), self.size)).permute(2, 0, 1)
+            for name in ("real.png", f"look.{look}.png")
+        )
+        return {"real": real, "coarse": coarse, "look": look}

@@ -1,0 +1,105 @@
+"""The control and fusion adapters, and the hook that joins them to a stock Wan."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from c2r.models.layers import ZeroMLP
+
+
+@dataclass
+class AdapterWidths:
+    """Hidden widths of the two MLPs.
+
+    Args:
+        control: In the control adapter.
+        fusion: In the fusion adapter.
+    """
+
+    control: int
+    fusion: int
+
+
+class _HalveTime(nn.Module):
+    """A causal depthwise convolution in time, with kernel 3 and stride 2: 2k + 1 frames become k + 1."""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.taps = nn.Parameter(torch.full((3, dim), 1 / 3))
+
+    def forward(self, x: Tensor) -> Tensor:
+        # Written as a sum of slices, which is several times quicker than Conv3d on channels-last grids.
+        earlier, previous, current = self.taps
+        first = x[:, :1] * self.taps.sum(0)
+        rest = torch.addcmul(torch.addcmul(x[:, 2::2] * current, x[:, 1::2], previous), x[:, :-1:2], earlier)
+        return torch.cat([first, rest], dim=1)
+
+
+class ControlAdapter(nn.Module):
+    """DINO features to control tokens. Latent frame j sees frames 4j − 6 to 4j."""
+
+    def __init__(self, feature_dim: int, hidden_dim: int, model_dim: int) -> None:
+        super().__init__()
+        self.time = nn.Sequential(_HalveTime(feature_dim), _HalveTime(feature_dim))
+        self.mlp = ZeroMLP(feature_dim, hidden_dim, model_dim)
+        nn.init.kaiming_normal_(self.mlp.hidden.weight, nonlinearity="relu")
+
+    def forward(self, features: Tensor, grid: Sequence[int]) -> Tensor:
+        """Map (batch, frames, rows, columns, dim) to tokens on a (time, rows, columns) grid."""
+        x = self.time(features)
+        if x.shape[1] != grid[0]:
+            raise ValueError(f"{features.shape[1]} control frames cannot steer {grid[0]} latent frames")
+        if x.shape[2:4] != tuple(grid[1:]):
+            planes = F.interpolate(x.flatten(0, 1).movedim(-1, 1), tuple(grid[1:]), mode="area")
+            x = planes.movedim(1, -1).unflatten(0, x.shape[:2])
+        return self.mlp(x)
+
+
+class ExpertAdapter(nn.Module):
+    """What one expert trains: y = x + control(features), then y + fusion(y).
+
+    Both start at zero, so Wan starts unchanged. The residual path is what lets the control adapter get a
+    gradient past a fusion adapter that is still zero.
+    """
+
+    def __init__(self, feature_dim: int, model_dim: int, widths: AdapterWidths) -> None:
+        super().__init__()
+        self.control = ControlAdapter(feature_dim, widths.control, model_dim)
+        self.fusion = ZeroMLP(model_dim, widths.fusion, model_dim)
+
+
+class _Hook:
+    """Adds control after an expert's patch embedding. The control tokens are computed once, when first needed."""
+
+    def __init__(self, adapter: ExpertAdapter, features: Tensor) -> None:
+        self.adapter, self.features = adapter, features
+        self.tokens: Tensor | None = None
+
+    def __call__(self, _module: nn.Module, _inputs: Any, embedded: Tensor) -> Tensor:
+        x = embedded.movedim(1, -1)  # (batch, time, rows, columns, width)
+        if self.tokens is None:
+            self.tokens = self.adapter.control(self.features.float(), x.shape[1:4])
+        y = x.float() + self.tokens
+        return (y + self.adapter.fusion(y)).to(embedded.dtype).movedim(-1, 1)
+
+
+class Adapters(nn.ModuleList):
+    """One `ExpertAdapter` for each expert. They share nothing."""
+
+    def __init__(self, num_experts: int, feature_dim: int, model_dim: int, widths: AdapterWidths) -> None:
+        super().__init__(ExpertAdapter(feature_dim, model_dim, widths) for _ in range(num_experts))
+        self.widths = widths
+
+    @contextmanager
+    def steering(self, experts: Sequence[Any], features: Tensor) -> Iterator[None]:
+        """Within this block the experts follow features of shape (batch, frames, rows, columns, dim)."""
+        with ExitStack() as hooks:
+            for expert, adapter in zip(experts, self.children(), strict=True):
+                assert isinstance(adapter, ExpertAdapter)
+                hooks.enter_context(expert.patch_embedding.register_forward_hook(_Hook(adapter, features)))
+            yield

@@ -1,0 +1,79 @@
+"""The bridge: from a real image to the features of its coarse twin, and on to pseudo-coarse pixels."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from c2r.errors import UserError
+from c2r.models.decoder import PixelDecoder
+from c2r.models.encoder import FRAMES_PER_PASS, DinoEncoder
+from c2r.models.exports import licences, load_weights, read_export, write_export
+from c2r.models.layers import ZeroMLP
+from c2r.models.precision import device_precision
+from c2r.models.tensors import to_uint8, to_unit
+
+
+class Bridge(nn.Module):
+    """A DINO backbone that all looks share, and one residual head for each."""
+
+    def __init__(self, backbone: DinoEncoder, looks: Sequence[str], head_width: int) -> None:
+        super().__init__()
+        self.backbone, self.looks, self.head_width = backbone, list(looks), head_width
+        self.heads = nn.ModuleList(ZeroMLP(backbone.dim, head_width, backbone.dim) for _ in looks)
+
+    def head(self, look: str) -> nn.Module:
+        """Return the head of a look."""
+        if look not in self.looks:
+            raise UserError(f"This bridge has no look '{look}'; choose from {', '.join(self.looks)}.")
+        return self.heads[self.looks.index(look)]
+
+    def forward(self, real: Tensor, looks: Sequence[str]) -> Tensor:
+        """Map (batch, 3, height, width) in [0, 1], and a look for each, to (batch, rows, columns, dim)."""
+        features = self.backbone(real)
+        change = torch.zeros_like(features)
+        for look in dict.fromkeys(looks):
+            members = [i for i, name in enumerate(looks) if name == look]
+            change[members] = self.head(look)(features[members]).to(change.dtype)
+        return features + change
+
+
+class Coarsener(nn.Module):
+    """A bridge with its decoder: real frames to pseudo-coarse frames."""
+
+    def __init__(self, bridge: Bridge, decoder: PixelDecoder, size: tuple[int, int]) -> None:
+        """`size` is the width and height that the bridge was trained at."""
+        super().__init__()
+        self.bridge, self.decoder, self.size, self.looks = bridge, decoder, size, bridge.looks
+
+    @torch.no_grad()
+    def forward(self, real: Tensor, look: str) -> Tensor:
+        """Map uint8 (frames, 3, height, width) to the same. An actual coarse video has 8 bits too."""
+        with device_precision(real.device):
+            parts = [
+                to_uint8(self.decoder(self.bridge(to_unit(part).contiguous(), [look] * len(part))))
+                for part in real.split(FRAMES_PER_PASS)
+            ]
+        return torch.cat(parts)
+
+    def save(self, folder: Path) -> None:
+        """Export the bridge, with a copy of its decoder."""
+        encoder = self.decoder.encoder
+        settings = {"looks": self.looks, "head_width": self.bridge.head_width, "size": self.size}
+        with write_export(
+            folder, "bridge", self.bridge, **settings, encoder=encoder, licences=licences(encoder["name"])
+        ) as partial:
+            self.decoder.save(partial / "decoder")
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """Load an export, frozen."""
+        manifest = read_export(folder, "bridge")
+        decoder = PixelDecoder.load(folder / "decoder")
+        if decoder.encoder != manifest["encoder"]:
+            raise UserError(f"{folder / 'decoder'} reads another encoder's features; restore the bridge's own.")
+        bridge = Bridge(DinoEncoder.from_description(manifest["encoder"]), manifest["looks"], manifest["head_width"])
+        load_weights(bridge, folder)
+        return cls(bridge, decoder, tuple(manifest["size"])).requires_grad_(False).eval()

@@ -1,0 +1,42 @@
+"""LPIPS on VGG-16, with the ImageNet weights taken from the hub."""
+
+import warnings
+from pathlib import Path
+
+import lpips
+import torch
+from huggingface_hub import hf_hub_download
+from safetensors import safe_open
+from torch import Tensor, nn
+
+from c2r.models.pretrained import loading
+
+VGG_WEIGHTS = "timm/vgg16.tv_in1k"
+"""torchvision's VGG-16, which `lpips` would otherwise fetch as a pickle."""
+
+
+class Perceptual(nn.Module):
+    """The `lpips` package's calibrated distance, frozen."""
+
+    def __init__(self, weights: str = VGG_WEIGHTS) -> None:
+        """`weights` is a hub id or a folder, holding `model.safetensors` with torchvision's key names."""
+        super().__init__()
+        # lpips builds all of VGG, whose classifier takes seconds to initialise, and keeps only the trunk.
+        with warnings.catch_warnings(action="ignore"), torch.device("meta"):
+            self.lpips = lpips.LPIPS(net="vgg", pretrained=False, pnet_rand=True, verbose=False)
+        self.lpips.scaling_layer = lpips.ScalingLayer()
+        calibration = torch.load(Path(lpips.__file__).parent / "weights/v0.1/vgg.pth", "cpu", weights_only=True)
+        self.lpips.load_state_dict(calibration, strict=False, assign=True)
+        with loading(weights):
+            name = "model.safetensors"
+            path = Path(weights, name) if Path(weights).is_dir() else hf_hub_download(weights, name)
+            with safe_open(path, "pt") as file:
+                keys = self.lpips.net.state_dict()
+                trunk = {key: file.get_tensor(f"features.{key.partition('.')[2]}") for key in keys}
+        self.lpips.net.load_state_dict(trunk, assign=True)
+        self.to(memory_format=torch.channels_last).requires_grad_(False).eval()  # type: ignore[call-overload]
+
+    def forward(self, first: Tensor, second: Tensor) -> Tensor:
+        """Map two (batch, 3, height, width) in [0, 1] to (batch,) distances."""
+        first, second = (x.contiguous(memory_format=torch.channels_last) for x in (first, second))
+        return self.lpips(first, second, normalize=True).flatten().float()

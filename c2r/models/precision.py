@@ -1,0 +1,25 @@
+"""Choose the device and the arithmetic from the hardware."""
+
+import torch
+
+
+def best_device() -> torch.device:
+    """Return a CUDA GPU if there is one."""
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def has_fast_bf16(device: torch.device) -> bool:
+    """Tell whether the device has bf16 instructions. Emulated bf16 is slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def device_precision(device: torch.device) -> torch.autocast:
+    """Compute in bf16 where it is fast and in fp32 elsewhere, whatever autocast the caller has on."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bf16(device))
+
+
+def full_precision(device: torch.device) -> torch.autocast:
+    """Compute in the weights' own type, whatever autocast the caller has on."""
+    return torch.autocast(device.type, enabled=False)

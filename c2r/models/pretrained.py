@@ -1,0 +1,35 @@
+"""Locate, load and identify models that someone else trained."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from c2r.errors import UserError, one_line
+
+
+@contextmanager
+def loading(name: str | Path) -> Iterator[None]:
+    """Turn a library's failure to load `name` into one line."""
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"Cannot load {name}; give an existing folder, or a hub id that you can reach. ({one_line(error, 200)})"
+        ) from error
+
+
+def locator(name: str) -> str:
+    """Spell a folder so that it is found from anywhere. A hub id stays as it is."""
+    return str(Path(name).resolve()) if Path(name).is_dir() else name
+
+
+def fingerprint(tensors: Iterable[Tensor]) -> str:
+    """Hash weights, alike whether they were loaded in fp32 or bf16."""
+    digest = hashlib.sha256()
+    for tensor in tensors:
+        digest.update(tensor.detach().to("cpu", torch.bfloat16).view(torch.int16).numpy().tobytes())
+    return digest.hexdigest()[:16]

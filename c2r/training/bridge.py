@@ -1,0 +1,118 @@
+"""Train the bridge on image pairs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from c2r.data.homography import Homography
+from c2r.data.stream import Batch
+from c2r.errors import UserError
+from c2r.models.bridge import Bridge, Coarsener
+from c2r.models.decoder import PixelDecoder
+from c2r.models.encoder import DinoEncoder
+from c2r.models.perceptual import VGG_WEIGHTS, Perceptual
+from c2r.models.tensors import to_uint8, to_unit
+from c2r.training.base import Trainable
+from c2r.training.optimizer import Optimization
+
+
+@dataclass
+class BridgeLoss:
+    """The three terms, with the paper's weights.
+
+    Args:
+        features: Weight of the squared error of the features.
+        rgb: Weight of the absolute error of the decoded pixels.
+        lpips: Weight of LPIPS on the decoded pixels; at 0, VGG is not loaded.
+        num_lpips_images: If set, LPIPS is taken on only this many images of a batch, as it is the dearest term.
+        vgg: A hub id or folder with VGG-16's weights.
+    """
+
+    features: float = 1.0
+    rgb: float = 1.1
+    lpips: float = 0.82
+    num_lpips_images: int | None = None
+    vgg: str = VGG_WEIGHTS
+
+
+class R2CBridge(Trainable):
+    """Learns to predict, from a real image, the DINO features of its coarse twin.
+
+    With f the bridge, E the frozen encoder, D the frozen decoder and (r, c) a pair under one homography:
+
+        loss = w_features · |f(r) − E(c)|² + w_rgb · |D(f(r)) − c| + w_lpips · LPIPS(D(f(r)), c)
+    """
+
+    encoder: DinoEncoder
+    decoder: PixelDecoder
+    perceptual: Perceptual
+
+    def __init__(
+        self,
+        decoder: Path,
+        looks: list[str],
+        head_width: int,
+        homography: Homography | None = None,
+        loss: BridgeLoss | None = None,
+        optimization: Optimization | None = None,
+        export_dir: Path | None = None,
+    ) -> None:
+        """Start the backbone as a copy of the encoder.
+
+        Args:
+            decoder: An exported decoder. It names the encoder, so the two cannot disagree.
+            looks: One head is trained for each.
+            head_width: Hidden width of a head.
+            homography: The augmentation, used in training only.
+            loss: The weights of the terms.
+            optimization: The optimiser and its schedule.
+            export_dir: Where `fit` writes the bridge.
+        """
+        super().__init__(optimization, export_dir)
+        self.homography, self.weights = homography or Homography(), loss or BridgeLoss()
+        self.hold_frozen(decoder=PixelDecoder.load(Path(decoder)))
+        self.hold_frozen(encoder=DinoEncoder.from_description(self.decoder.encoder))
+        if self.weights.lpips:
+            self.hold_frozen(perceptual=Perceptual(self.weights.vgg))
+        self.bridge = Bridge(DinoEncoder(self.encoder.spec).train(), looks, head_width)
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        if self.data and set(self.data.looks) != set(self.bridge.looks):
+            raise UserError(f"`model.looks` is {self.bridge.looks} but `data.looks` is {self.data.looks}; match them.")
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        homography = self.homography if self.training else Homography(strength=0)
+        real, coarse, inside = homography(to_unit(batch["real"]), to_unit(batch["coarse"]), batch["seed"].tolist())
+        features = self.bridge(real, batch["look"])
+        return self.compare(features, self.decoder(features), coarse, inside)
+
+    def compare(self, features: Tensor, pixels: Tensor, coarse: Tensor, inside: Tensor) -> dict[str, Tensor]:
+        """Score predicted features and pixels against the coarse image, only where `inside` is 1."""
+        whole_cells = -F.max_pool2d(-inside, self.encoder.spec.cell).movedim(1, -1)
+        target = self.encoder.control_features(to_uint8(coarse))
+        terms = {
+            "features": _masked_mean((features - target).square(), whole_cells),
+            "rgb": _masked_mean((pixels - coarse).abs(), inside),
+        }
+        if self.weights.lpips:
+            some = slice(self.weights.num_lpips_images)
+            terms["lpips"] = self.perceptual(pixels[some] * inside[some], coarse[some] * inside[some]).mean()
+        total = torch.stack([getattr(self.weights, name) * term for name, term in terms.items()]).sum()
+        return {"loss": total, **terms}
+
+    def predict_step(self, batch: Batch) -> Tensor:
+        """Return the pseudo-coarse twin of each real image."""
+        return to_uint8(self.decoder(self.bridge(to_unit(batch["real"]), batch["look"])))
+
+    def export(self, folder: Path) -> None:
+        Coarsener(self.bridge, self.decoder, self.data.size).save(folder)
+
+
+def _masked_mean(errors: Tensor, mask: Tensor) -> Tensor:
+    """Average within each image first, so that the loss does not depend on how a batch is divided."""
+    weights = mask.expand_as(errors).flatten(1)
+    return ((errors.flatten(1) * weights).sum(1) / weights.sum(1).clamp(min=1)).mean()

@@ -1,0 +1,99 @@
+"""Checkpoints on a timer, progress for log files, and the files that `predict` writes."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.callbacks import Checkpoint, ProgressBar
+from torch import Tensor
+
+from c2r.console import say
+from c2r.files import staged
+from c2r.media.frames import encode_png
+from c2r.media.writing import write_video
+from c2r.models.tensors import to_frames
+
+CHECKPOINT_NAME = "last.ckpt"
+
+
+class TimedCheckpoint(Checkpoint):
+    """Keeps `last.ckpt` in the run's log folder: every so often, between optimiser steps, and at the end."""
+
+    def __init__(self, every_seconds: float = 600) -> None:
+        """Set the timer.
+
+        Args:
+            every_seconds: The most work that an interruption can cost.
+        """
+        self.every_seconds = every_seconds
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self.saved_at = time.monotonic()
+
+    def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
+        self.step_before = trainer.global_step
+
+    def on_train_batch_end(self, trainer: Trainer, module: LightningModule, *_: Any) -> None:
+        is_due = time.monotonic() - self.saved_at >= self.every_seconds
+        if trainer.global_step > self.step_before and trainer.strategy.broadcast(is_due):
+            self.on_train_end(trainer, module)
+
+    def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
+        for logger in trainer.loggers:
+            logger.save()
+        trainer.save_checkpoint(Path(trainer.log_dir or ".") / CHECKPOINT_NAME, weights_only=False)
+        self.saved_at = time.monotonic()
+
+
+class StepProgress(ProgressBar):
+    """A line every few seconds, which reads the same on a terminal and in a cluster's log."""
+
+    def __init__(self, every_seconds: float = 15) -> None:
+        """Set the timer.
+
+        Args:
+            every_seconds: Time between lines.
+        """
+        super().__init__()
+        self.every_seconds, self.is_enabled = every_seconds, True
+
+    def disable(self) -> None:
+        self.is_enabled = False
+
+    def enable(self) -> None:
+        self.is_enabled = True
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self.since, self.since_step = time.monotonic(), trainer.global_step
+        self.losses: list[Tensor] = []
+
+    def on_train_batch_end(self, trainer: Trainer, module: LightningModule, *_: Any) -> None:
+        self.losses.append(trainer.callback_metrics["train/loss"])
+        seconds, steps = time.monotonic() - self.since, trainer.global_step - self.since_step
+        steps_left = trainer.max_steps - trainer.global_step
+        if steps and (seconds >= self.every_seconds or not steps_left or trainer.should_stop):
+            if self.is_enabled:
+                say(
+                    f"  step {trainer.global_step}/{trainer.max_steps}  loss {sum(self.losses) / len(self.losses):.4f}"
+                    f"  {steps / seconds:.1f} steps/s  {steps_left * seconds / steps:.0f} s to the last"
+                )
+            self.on_train_start(trainer, module)
+
+
+class PredictionWriter(Callback):
+    """Writes what `predict_step` returns to the log folder: images as PNG, clips as MP4."""
+
+    def on_predict_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self.folder = Path(trainer.log_dir or ".") / "predictions"
+
+    def on_predict_batch_end(self, trainer: Trainer, module: Any, outputs: Tensor, batch: Any, *_: Any) -> None:
+        for pixels, seed in zip(to_frames(outputs), batch["seed"].tolist(), strict=True):
+            if pixels.ndim == 4:
+                write_video(self.folder / f"{seed:016x}.mp4", pixels, module.data.fps)
+            else:
+                with staged(self.folder / f"{seed:016x}.png") as partial:
+                    partial.write_bytes(encode_png(pixels))
+
+    def on_predict_end(self, trainer: Trainer, module: LightningModule) -> None:
+        say(f"Wrote {self.folder}")

@@ -1,0 +1,62 @@
+"""The rectified-flow loss, in Wan's convention: σ = 0 is clean and σ = 1 is noise.
+
+    x_t = (1 − σ) x_0 + σ ε        target = ε − x_0        σ = s u / (1 + (s − 1) u),  u uniform
+"""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from c2r.data.seeds import generator_for
+from c2r.models.prior import VideoPrior
+
+EXPERT_NAMES = ("high_noise", "low_noise")
+
+
+@dataclass(frozen=True)
+class RectifiedFlow:
+    """Draws experts, noise levels and noise, and scores the prediction."""
+
+    prior: VideoPrior
+    shift: float
+
+    def losses(self, x_0: Tensor, text: Tensor, seeds: list[int], step: int | None) -> dict[str, Tensor]:
+        """Score latents of shape (batch, channels, time, rows, columns).
+
+        In training, one expert takes the whole optimiser `step`, on every rank. With no step, every expert
+        is scored and weighted by its share of the noise levels.
+        """
+        experts = range(len(self.prior.experts)) if step is None else [self.expert_at(step)]
+        losses = {expert: self._loss(expert, x_0, text, seeds) for expert in experts}
+        weighted = [loss * (self.share(expert) if step is None else 1) for expert, loss in losses.items()]
+        return {"loss": torch.stack(weighted).sum(), **{EXPERT_NAMES[e]: loss for e, loss in losses.items()}}
+
+    def share(self, expert: int) -> float:
+        """Return the chance that a noise level falls to this expert."""
+        low, high = self._uniform_range(expert)
+        return high - low
+
+    def expert_at(self, step: int) -> int:
+        """Give each expert its share of the steps, evenly interleaved. Expert 0 starts."""
+        return 0 if (step * self.share(0)) % 1 < self.share(0) else 1
+
+    def draw_sigma(self, expert: int, generator: torch.Generator) -> float:
+        """Draw a noise level within the expert's range."""
+        low, high = self._uniform_range(expert)
+        u = low + (high - low) * torch.rand((), generator=generator).item()
+        return self.shift * u / (1 + (self.shift - 1) * u)
+
+    def _uniform_range(self, expert: int) -> tuple[float, float]:
+        """Undo the shift: the boundary applies to the shifted level."""
+        low, high = (sigma / (self.shift - (self.shift - 1) * sigma) for sigma in self.prior.sigma_range(expert))
+        return low, high
+
+    def _loss(self, expert: int, x_0: Tensor, text: Tensor, seeds: list[int]) -> Tensor:
+        x_0 = x_0.float()
+        generators = [generator_for(seed, "flow") for seed in seeds]
+        sigma = x_0.new_tensor([self.draw_sigma(expert, g) for g in generators])
+        noise = torch.stack([torch.randn(x_0.shape[1:], generator=g) for g in generators]).to(x_0)
+        x_t = torch.lerp(x_0, noise, sigma.view(-1, 1, 1, 1, 1))
+        return F.mse_loss(self.prior.velocity(expert, x_t, sigma, text), noise - x_0)

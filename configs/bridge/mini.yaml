@@ -1,0 +1,32 @@
+# The bridge at mini scale. Its encoder is the one that the decoder was trained for.
+model:
+  class_path: c2r.R2CBridge
+  init_args:
+    decoder: runs/mini/decoder
+    looks: [flat-coarse, flat-coarser, outlined-coarse, outlined-coarser]
+    head_width: 768
+    homography: {strength: 0.5}
+    loss: {features: 1.0, rgb: 1.1, lpips: 0.82, num_lpips_images: 1}
+    optimization: {learning_rate: 5.0e-4, decay_share: 0.7}
+    export_dir: runs/mini/bridge
+
+data:
+  class_path: c2r.data.pairs.PairDataModule
+  init_args:
+    path: data/pairs
+    size: [128, 80]
+    batch_size: 8
+    looks: ${model.init_args.looks}
+
+trainer:
+  max_steps: 500
+  val_check_interval: 250
+  limit_val_batches: 4
+  log_every_n_steps: 10
+  default_root_dir: runs/mini/logs
+  logger:
+    class_path: lightning.pytorch.loggers.CSVLogger
+    init_args: {save_dir: "${trainer.default_root_dir}", name: bridge}
+
+checkpoint:
+  every_seconds: 20

@@ -1,0 +1,10 @@
+# Any tree of videos, to captioned clips. Captions come from metadata.csv or from NAME.txt beside each video.
+#   c2r prepare --config data_recipes/folder.yaml --input my-videos
+recipe: clips
+input: footage
+output: data/clips
+size: [1280, 720]
+fps: 16
+num_frames: 81
+val: 0.05
+test: 0.05
