@@ -10,6 +10,7 @@ _EXPECTED_WARNINGS = (
     ".*does not have many workers",
     ".*isinstance\\(treespec, LeafSpec\\)",
     ".*resuming from a checkpoint that ended before the epoch ended",  # the stream finds its own place
+    "Mismatch dtype between input and weight",  # Wan's RMSNorm under autocast
     "Found .* in eval mode at the start of training",
 )
 

@@ -21,7 +21,11 @@ from c2r.media.writing import encode_video
 
 def pack_clip(frames: Frames, fps: float, caption: str, crf: int, **origin: Any) -> Sample:
     """Make the files of one clip. `origin` says where it came from."""
-    return {"json": json.dumps(origin).encode(), "mp4": encode_video(frames, fps, crf), "txt": caption.encode()}
+    return {
+        "json": json.dumps(origin).encode(),
+        "mp4": encode_video(frames, fps, crf),
+        "txt": caption.encode(),
+    }
 
 
 def pack_cached(tensors: dict[str, Tensor], **origin: Any) -> Sample:

@@ -11,7 +11,7 @@ import torch
 from c2r.console import progress
 from c2r.errors import UserError
 from c2r.generation.windows import pad, windows
-from c2r.media.frames import Frame, resize
+from c2r.media.frames import Frame, resize, size_of
 from c2r.media.video import Video, VideoSource, fit_video
 from c2r.models.controlled import ControlledWan
 from c2r.models.exports import locate_export
@@ -67,6 +67,7 @@ class C2RPipeline:
         num_inference_steps: int | None = None,
         guidance_scale: float | None = None,
         seed: int = SEED,
+        control: bool = True,
         show_progress: bool = False,
     ) -> Iterator[Frame]:
         """Yield generated frames at `self.fps`, in constant memory.
@@ -81,6 +82,7 @@ class C2RPipeline:
             num_inference_steps: Denoising steps.
             guidance_scale: Classifier-free guidance; 1 turns it off.
             seed: Decides the noise.
+            control: With False the prior runs alone, and `video` gives only the size and length.
             show_progress: Draw a progress bar on a terminal.
         """
         given: dict[str, Any] = {
@@ -98,8 +100,11 @@ class C2RPipeline:
         overlap = min(1, clip.num_frames - 1)
         start = None
         for window in windows(frames, clip.num_frames, overlap):
-            control = encoder.control_features(to_tensor(pad(window, clip.num_frames), prior.device))
-            result = self.model.sample(control[None], text, sampling, generator, start)
+            if control:
+                features = encoder.control_features(to_tensor(pad(window, clip.num_frames), prior.device))
+                result = self.model.sample(features[None], text, sampling, generator, start)
+            else:
+                result = prior.sample(text, size_of(window[0]), clip.num_frames, sampling, generator, start)
             fresh = result[0, 0 if start is None else overlap : len(window)]
             yield from (resize(frame, coarse.output_size) for frame in to_frames(fresh))
             start = result[:, -overlap:] if overlap else None

@@ -57,9 +57,7 @@ def probe(source: Path | bytes) -> VideoInfo:
         return VideoInfo(_display_size(first, stream), duration, count / duration)
 
 
-def read_frames(
-    source: Path | bytes, fps: float | Fraction | None = None, size: Size | None = None
-) -> Iterator[Frame]:
+def read_frames(source: Path | bytes, fps: float | Fraction | None = None, size: Size | None = None) -> Iterator[Frame]:
     """Yield upright RGB frames, in constant memory.
 
     Args:
@@ -101,6 +99,8 @@ def _opened(source: Path | bytes) -> Iterator[InputContainer]:
             with av.open(file, "r") as container:
                 if not container.streams.video:
                     raise EOFError
+                if container.streams.video[0].codec_context.color_trc in _HDR_TRANSFERS:
+                    raise UserError(f"{name} is HDR, which would look washed out; export it as SDR (BT.709).")
                 yield container
     except EOFError as error:
         raise UserError(f"{name} has no picture in it; give a video or an image.") from error
@@ -128,8 +128,6 @@ def _timed_frames(container: InputContainer) -> Iterator[tuple[av.VideoFrame, Fr
     shown = next(frames, None)
     if shown is None:
         return
-    if shown.color_trc in _HDR_TRANSFERS:
-        raise UserError(f"{container.name} is HDR, which would look washed out; export it as SDR (BT.709).")
     start, index = shown.pts, 0
     for frame in frames:
         if frame.pts is None or start is None or stream.time_base is None:

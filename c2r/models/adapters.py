@@ -1,9 +1,9 @@
 """The control and fusion adapters, and the hook that joins them to a stock Wan."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
@@ -28,9 +28,11 @@ class AdapterWidths:
 class _HalveTime(nn.Module):
     """A causal depthwise convolution in time, with kernel 3 and stride 2: 2k + 1 frames become k + 1."""
 
-    def __init__(self, dim: int) -> None:
+    def __init__(self, favours_previous: Tensor) -> None:
+        """Start each channel leaning to the previous frame or to the current one, as this boolean vector says."""
         super().__init__()
-        self.taps = nn.Parameter(torch.full((3, dim), 1 / 3))
+        previous = torch.where(favours_previous, 0.75, 0.25)
+        self.taps = nn.Parameter(torch.stack([torch.zeros_like(previous), previous, 1 - previous]))
 
     def forward(self, x: Tensor) -> Tensor:
         # Written as a sum of slices, which is several times quicker than Conv3d on channels-last grids.
@@ -45,7 +47,9 @@ class ControlAdapter(nn.Module):
 
     def __init__(self, feature_dim: int, hidden_dim: int, model_dim: int) -> None:
         super().__init__()
-        self.time = nn.Sequential(_HalveTime(feature_dim), _HalveTime(feature_dim))
+        # A quarter of the channels lean to each frame of a latent. Equal taps would start as a blur in time.
+        channel = torch.arange(feature_dim)
+        self.time = nn.Sequential(_HalveTime(channel % 2 == 1), _HalveTime(channel % 4 >= 2))
         self.mlp = ZeroMLP(feature_dim, hidden_dim, model_dim)
         nn.init.kaiming_normal_(self.mlp.hidden.weight, nonlinearity="relu")
 
@@ -73,14 +77,14 @@ class ExpertAdapter(nn.Module):
         self.fusion = ZeroMLP(model_dim, widths.fusion, model_dim)
 
 
-class _Hook:
+class _Steer:
     """Adds control after an expert's patch embedding. The control tokens are computed once, when first needed."""
 
     def __init__(self, adapter: ExpertAdapter, features: Tensor) -> None:
         self.adapter, self.features = adapter, features
         self.tokens: Tensor | None = None
 
-    def __call__(self, _module: nn.Module, _inputs: Any, embedded: Tensor) -> Tensor:
+    def __call__(self, embedded: Tensor) -> Tensor:
         x = embedded.movedim(1, -1)  # (batch, time, rows, columns, width)
         if self.tokens is None:
             self.tokens = self.adapter.control(self.features.float(), x.shape[1:4])
@@ -95,11 +99,15 @@ class Adapters(nn.ModuleList):
         super().__init__(ExpertAdapter(feature_dim, model_dim, widths) for _ in range(num_experts))
         self.widths = widths
 
-    @contextmanager
-    def steering(self, experts: Sequence[Any], features: Tensor) -> Iterator[None]:
+    def steering(self, experts: Sequence[Any], features: Tensor) -> AbstractContextManager[None]:
         """Within this block the experts follow features of shape (batch, frames, rows, columns, dim)."""
-        with ExitStack() as hooks:
-            for expert, adapter in zip(experts, self.children(), strict=True):
-                assert isinstance(adapter, ExpertAdapter)
-                hooks.enter_context(expert.patch_embedding.register_forward_hook(_Hook(adapter, features)))
-            yield
+        return after_patch_embedding(experts, [_Steer(cast(ExpertAdapter, adapter), features) for adapter in self])
+
+
+@contextmanager
+def after_patch_embedding(experts: Sequence[Any], changes: Sequence[Callable[[Tensor], Tensor]]) -> Iterator[None]:
+    """Within this block, pass each expert's (batch, width, time, rows, columns) embedding through its change."""
+    with ExitStack() as hooks:
+        for expert, change in zip(experts, changes, strict=True):
+            hooks.enter_context(expert.patch_embedding.register_forward_hook(lambda _m, _i, x, f=change: f(x)))
+        yield

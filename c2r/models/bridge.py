@@ -12,23 +12,27 @@ from c2r.models.decoder import PixelDecoder
 from c2r.models.encoder import FRAMES_PER_PASS, DinoEncoder
 from c2r.models.exports import licences, load_weights, read_export, write_export
 from c2r.models.layers import ZeroMLP
+from c2r.models.palette import snap
 from c2r.models.precision import device_precision
 from c2r.models.tensors import to_uint8, to_unit
 
 
 class Bridge(nn.Module):
-    """A DINO backbone that all looks share, and one residual head for each."""
+    """A DINO backbone that all looks share, and a residual head and a palette, which may be empty, for each."""
 
-    def __init__(self, backbone: DinoEncoder, looks: Sequence[str], head_width: int) -> None:
+    palettes: Tensor
+
+    def __init__(self, backbone: DinoEncoder, looks: Sequence[str], head_width: int, num_colours: int) -> None:
         super().__init__()
         self.backbone, self.looks, self.head_width = backbone, list(looks), head_width
         self.heads = nn.ModuleList(ZeroMLP(backbone.dim, head_width, backbone.dim) for _ in looks)
+        self.register_buffer("palettes", torch.zeros(len(looks), num_colours, 3, dtype=torch.uint8))
 
-    def head(self, look: str) -> nn.Module:
-        """Return the head of a look."""
+    def index(self, look: str) -> int:
+        """Return the number of a look's head and palette."""
         if look not in self.looks:
             raise UserError(f"This bridge has no look '{look}'; choose from {', '.join(self.looks)}.")
-        return self.heads[self.looks.index(look)]
+        return self.looks.index(look)
 
     def forward(self, real: Tensor, looks: Sequence[str]) -> Tensor:
         """Map (batch, 3, height, width) in [0, 1], and a look for each, to (batch, rows, columns, dim)."""
@@ -36,7 +40,7 @@ class Bridge(nn.Module):
         change = torch.zeros_like(features)
         for look in dict.fromkeys(looks):
             members = [i for i, name in enumerate(looks) if name == look]
-            change[members] = self.head(look)(features[members]).to(change.dtype)
+            change[members] = self.heads[self.index(look)](features[members]).to(change.dtype)
         return features + change
 
 
@@ -56,14 +60,24 @@ class Coarsener(nn.Module):
                 to_uint8(self.decoder(self.bridge(to_unit(part).contiguous(), [look] * len(part))))
                 for part in real.split(FRAMES_PER_PASS)
             ]
-        return torch.cat(parts)
+        return snap(torch.cat(parts), self.bridge.palettes[self.bridge.index(look)])
 
     def save(self, folder: Path) -> None:
         """Export the bridge, with a copy of its decoder."""
         encoder = self.decoder.encoder
-        settings = {"looks": self.looks, "head_width": self.bridge.head_width, "size": self.size}
+        shape = {
+            "looks": self.looks,
+            "head_width": self.bridge.head_width,
+            "num_colours": self.bridge.palettes.shape[1],
+        }
         with write_export(
-            folder, "bridge", self.bridge, **settings, encoder=encoder, licences=licences(encoder["name"])
+            folder,
+            "bridge",
+            self.bridge,
+            shape=shape,
+            size=self.size,
+            encoder=encoder,
+            licences=licences(encoder["name"]),
         ) as partial:
             self.decoder.save(partial / "decoder")
 
@@ -74,6 +88,6 @@ class Coarsener(nn.Module):
         decoder = PixelDecoder.load(folder / "decoder")
         if decoder.encoder != manifest["encoder"]:
             raise UserError(f"{folder / 'decoder'} reads another encoder's features; restore the bridge's own.")
-        bridge = Bridge(DinoEncoder.from_description(manifest["encoder"]), manifest["looks"], manifest["head_width"])
+        bridge = Bridge(DinoEncoder.from_description(manifest["encoder"]), **manifest["shape"])
         load_weights(bridge, folder)
         return cls(bridge, decoder, tuple(manifest["size"])).requires_grad_(False).eval()

@@ -10,8 +10,8 @@ from transformers import AutoConfig, AutoModel
 
 from c2r.errors import UserError
 from c2r.models.precision import device_precision
-from c2r.models.tensors import to_unit
 from c2r.models.pretrained import fingerprint, loading, locator
+from c2r.models.tensors import to_unit
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)

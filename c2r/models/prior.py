@@ -12,8 +12,8 @@ from torch import Tensor, nn
 import c2r.models.codec  # noqa: F401  (diffusers loads a custom class only if its module is imported)
 from c2r.errors import UserError
 from c2r.models.precision import full_precision
-from c2r.models.tensors import to_uint8, to_unit
 from c2r.models.pretrained import fingerprint, loading
+from c2r.models.tensors import to_uint8, to_unit
 
 SIZE_MULTIPLE = 16
 """`WanPipeline` insists on this, whatever the VAE."""

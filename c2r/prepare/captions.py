@@ -9,10 +9,10 @@ from pathlib import Path
 from c2r.errors import UserError
 
 _COLUMNS = {
-    "file": {"file_name", "filename", "file", "video", "path"},
-    "caption": {"caption", "text", "prompt"},
-    "scene": {"scene"},
+    **dict.fromkeys(["file_name", "filename", "video", "path"], "file"),
+    **dict.fromkeys(["text", "prompt"], "caption"),
 }
+"""Other names for the two main columns."""
 
 
 def path_key(path: str) -> str:
@@ -46,24 +46,34 @@ def _read_text(path: Path) -> str:
         raise UserError(f"{path} is not UTF-8; save it again as UTF-8.") from error
 
 
-def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """Yield the rows under the header. The header is what tells the separator, and titles from data."""
-    lines = io.StringIO(_read_text(path)).readlines()
+def _header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
+    """Find the header's line number, separator and names. Knowing the names tells it from a title above it."""
     for number, line in enumerate(lines, 1):
         for separator in ",;\t|":
-            header = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            names = ["_".join(cell.lower().replace("-", " ").split()) for cell in header]
-            columns = {role: names.index(name) for role in _COLUMNS for name in names[::-1] if name in _COLUMNS[role]}
-            if "file" not in columns or len(columns) < 2:
-                continue
-            reader = csv.reader(lines[number:], delimiter=separator, skipinitialspace=True)
-            for cells in reader:
-                if any(cell.strip() for cell in cells[max(i for i, name in enumerate(names) if name) + 1 :]):
-                    raise UserError(
-                        f"{path}, line {number + reader.line_num}: more cells than the header has; "
-                        f"put quotes round text that holds {separator!r}."
-                    )
-                row = {role: " ".join(cells[i].split()) for role, i in columns.items() if i < len(cells)}
-                yield number + reader.line_num, row
-            return
+            cells = next(csv.reader([line.rstrip().rstrip(separator)], delimiter=separator, skipinitialspace=True), [])
+            names = ["_".join(cell.lower().replace("-", " ").split()) for cell in cells]
+            roles = [_COLUMNS.get(name, name) for name in names]
+            if "file" in roles and {"caption", "scene"} & set(roles):
+                if twice := [role for role in ("file", "caption", "scene") if roles.count(role) > 1]:
+                    raise UserError(f"{path}, line {number}: two columns could be the {twice[0]}; rename one.")
+                return number, separator, roles
     raise UserError(f"{path} has no header row; start it with: file_name,caption")
+
+
+def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    """Yield each row under the header, with its line number."""
+    lines = io.StringIO(_read_text(path)).readlines()
+    first, separator, roles = _header(path, lines)
+    reader = csv.reader(lines[first:], delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        for cells in reader:
+            if "".join(cells[len(roles) :]).strip():
+                raise csv.Error("more cells than the header has")
+            yield (
+                first + reader.line_num,
+                {role: " ".join(c.split()) for role, c in zip(roles, cells, strict=False)},
+            )
+    except csv.Error as error:
+        raise UserError(
+            f"{path}, line {first + reader.line_num}: {error}; put quotes round text that holds {separator!r}."
+        ) from error

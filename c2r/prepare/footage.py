@@ -33,6 +33,8 @@ class FootageRecipe:
         per_source: How many samples to spread over each file. By default, as many as follow one another.
         max_zoom: Above 1, each training sample is a random view, mirrored or not, zoomed in by up to this
             much. That stretches a small set of footage. Held-out samples always show the centre.
+        max_seconds: If set, only this much of the start of each video is used.
+        train: If set, the names of the only scenes to train on.
         val: The share of scenes held out for validation, or their names.
         test: The share of scenes held out for testing, or their names.
         splits: Which splits to write.
@@ -44,6 +46,8 @@ class FootageRecipe:
     size: tuple[PositiveInt, PositiveInt] = (1280, 720)
     per_source: PositiveInt | None = None
     max_zoom: PositiveFloat = 1.0
+    max_seconds: PositiveFloat | None = None
+    train: list[str] | None = None
     val: float | list[str] = 0.05
     test: float | list[str] = 0.05
     splits: list[Split] = field(default_factory=lambda: list(SPLITS))
@@ -58,8 +62,11 @@ class FootageRecipe:
         **settings: Any,
     ) -> None:
         splits = assign_splits(sources, self.val, self.test)
+        wanted = {scene for scene, split in splits.items() if split in self.splits}
+        if self.train is not None:
+            wanted -= {scene for scene, split in splits.items() if split == "train"} - set(self.train)
         with write_shards(self.output, size=self.size, **settings) as writer:
-            for source in progress([s for s in sources if splits[s.scene] in self.splits], str(self.output)):
+            for source in progress([s for s in sources if s.scene in wanted], str(self.output)):
                 split = splits[source.scene]
                 try:
                     for start, frames in self._excerpts(source, rate, length, is_training=split == "train"):
@@ -77,6 +84,8 @@ class FootageRecipe:
         last = info.num_frames(fps) - length
         if last < 0:
             raise UserError(f"{source.path} lasts {float(info.duration):.2f} s; a clip needs {length / fps:.2f} s.")
+        if self.max_seconds:
+            last = min(last, max(0, int(self.max_seconds * fps) - length))
         max_zoom = max(1, self.max_zoom) if is_training else 1
         if self.per_source is None:
             starts = Counter(range(0, last + 1, length))
@@ -120,15 +129,19 @@ class ClipRecipe(FootageRecipe):
 
         def pack(source: Source, frames: Frames, start: float) -> Sample:
             return pack_clip(
-                frames, self.fps, source.caption, self.crf, source=source.name, scene=source.scene, start=start
+                frames,
+                self.fps,
+                source.caption,
+                self.crf,
+                source=source.name,
+                scene=source.scene,
+                start=start,
             )
 
         sources = find_sources(self.input, VIDEO_SUFFIXES)
         if bare := [source.name for source in sources if not source.caption]:
             say(f"{len(bare)} of {len(sources)} videos have no caption and get an empty one, such as {bare[0]}.")
-        self._pack_all(
-            sources, self.fps, self.num_frames, pack, kind="clips", fps=self.fps, num_frames=self.num_frames
-        )
+        self._pack_all(sources, self.fps, self.num_frames, pack, kind="clips", fps=self.fps, num_frames=self.num_frames)
 
 
 @dataclass(kw_only=True)

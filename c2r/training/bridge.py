@@ -8,15 +8,19 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from c2r.data.homography import Homography
+from c2r.data.pairs import PairDataModule
 from c2r.data.stream import Batch
 from c2r.errors import UserError
 from c2r.models.bridge import Bridge, Coarsener
 from c2r.models.decoder import PixelDecoder
 from c2r.models.encoder import DinoEncoder
+from c2r.models.palette import fit_palette
 from c2r.models.perceptual import VGG_WEIGHTS, Perceptual
 from c2r.models.tensors import to_uint8, to_unit
 from c2r.training.base import Trainable
 from c2r.training.optimizer import Optimization
+
+NUM_PALETTE_IMAGES = 400
 
 
 @dataclass
@@ -27,7 +31,7 @@ class BridgeLoss:
         features: Weight of the squared error of the features.
         rgb: Weight of the absolute error of the decoded pixels.
         lpips: Weight of LPIPS on the decoded pixels; at 0, VGG is not loaded.
-        num_lpips_images: If set, LPIPS is taken on only this many images of a batch, as it is the dearest term.
+        num_lpips_images: If set, only this many images of a batch have the LPIPS term, which is the dearest.
         vgg: A hub id or folder with VGG-16's weights.
     """
 
@@ -55,6 +59,7 @@ class R2CBridge(Trainable):
         decoder: Path,
         looks: list[str],
         head_width: int,
+        num_colours: int = 0,
         homography: Homography | None = None,
         loss: BridgeLoss | None = None,
         optimization: Optimization | None = None,
@@ -66,6 +71,8 @@ class R2CBridge(Trainable):
             decoder: An exported decoder. It names the encoder, so the two cannot disagree.
             looks: One head is trained for each.
             head_width: Hidden width of a head.
+            num_colours: If not 0, pseudo-coarse pixels are snapped to this many colours, fitted to each look's
+                pairs. The paper has no such step; it suits a small bridge and flat-coloured looks.
             homography: The augmentation, used in training only.
             loss: The weights of the terms.
             optimization: The optimiser and its schedule.
@@ -77,12 +84,20 @@ class R2CBridge(Trainable):
         self.hold_frozen(encoder=DinoEncoder.from_description(self.decoder.encoder))
         if self.weights.lpips:
             self.hold_frozen(perceptual=Perceptual(self.weights.vgg))
-        self.bridge = Bridge(DinoEncoder(self.encoder.spec).train(), looks, head_width)
+        self.bridge = Bridge(DinoEncoder(self.encoder.spec).train(), looks, head_width, num_colours)
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
         if self.data and set(self.data.looks) != set(self.bridge.looks):
             raise UserError(f"`model.looks` is {self.bridge.looks} but `data.looks` is {self.data.looks}; match them.")
+        if stage == "fit" and self.bridge.palettes.numel():
+            self._fit_palettes()
+
+    def _fit_palettes(self) -> None:
+        for look, palette in zip(self.bridge.looks, self.bridge.palettes, strict=True):
+            examples = PairDataModule(self.data.path, self.data.size, 1, [look]).examples("train")
+            images = [examples[i]["coarse"] for i in range(min(len(examples), NUM_PALETTE_IMAGES))]
+            palette.copy_(fit_palette(torch.stack(images), len(palette)))
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         homography = self.homography if self.training else Homography(strength=0)
@@ -100,16 +115,21 @@ class R2CBridge(Trainable):
         }
         if self.weights.lpips:
             some = slice(self.weights.num_lpips_images)
-            terms["lpips"] = self.perceptual(pixels[some] * inside[some], coarse[some] * inside[some]).mean()
+            distances = self.perceptual(pixels[some] * inside[some], coarse[some] * inside[some])
+            terms["lpips"] = distances.sum() / len(pixels)
         total = torch.stack([getattr(self.weights, name) * term for name, term in terms.items()]).sum()
         return {"loss": total, **terms}
 
     def predict_step(self, batch: Batch) -> Tensor:
         """Return the pseudo-coarse twin of each real image."""
-        return to_uint8(self.decoder(self.bridge(to_unit(batch["real"]), batch["look"])))
+        coarsener = self._coarsener()
+        return torch.cat([coarsener(real[None], look) for real, look in zip(batch["real"], batch["look"], strict=True)])
 
     def export(self, folder: Path) -> None:
-        Coarsener(self.bridge, self.decoder, self.data.size).save(folder)
+        self._coarsener().save(folder)
+
+    def _coarsener(self) -> Coarsener:
+        return Coarsener(self.bridge, self.decoder, self.data.size)
 
 
 def _masked_mean(errors: Tensor, mask: Tensor) -> Tensor:

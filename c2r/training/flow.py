@@ -1,6 +1,6 @@
 """The rectified-flow loss, in Wan's convention: σ = 0 is clean and σ = 1 is noise.
 
-    x_t = (1 − σ) x_0 + σ ε        target = ε − x_0        σ = s u / (1 + (s − 1) u),  u uniform
+x_t = (1 − σ) x_0 + σ ε        target = ε − x_0        σ = s u / (1 + (s − 1) u),  u uniform
 """
 
 from dataclasses import dataclass

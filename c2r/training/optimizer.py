@@ -54,7 +54,10 @@ class MuonAdamW(torch.optim.AdamW):
         for p in parameters:
             is_matrix = min(len(p), p.numel() // len(p)) >= MIN_MATRIX_SIDE
             (matrices if is_matrix else others).append(p)
-        groups = [{"params": matrices, "weight_decay": settings.weight_decay}, {"params": others, "weight_decay": 0}]
+        groups = [
+            {"params": matrices, "weight_decay": settings.weight_decay},
+            {"params": others, "weight_decay": 0},
+        ]
         super().__init__(groups, betas=settings.betas, fused=True)
         self.settings = settings
         self.set_factor(1.0)

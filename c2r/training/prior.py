@@ -17,7 +17,10 @@ from c2r.models.pretrained import loading
 from c2r.models.prior import Sampling, VideoPrior, to_vae_input
 from c2r.training.base import Trainable
 from c2r.training.flow import RectifiedFlow
+from c2r.training.hint import Hint, HintSettings
 from c2r.training.optimizer import Optimization
+
+PATCH_SIZE = (1, 2, 2)
 
 
 @dataclass
@@ -32,7 +35,7 @@ class CodecSettings:
         noise: The error in the latents that the decoder expects.
     """
 
-    channels: int = 24
+    channels: int = 16
     num_clips: int = 128
     whitening: float = 0.5
     deviation: float = 1.0
@@ -53,6 +56,7 @@ class PriorRecipe(Trainable):
         head_dim: int,
         ffn_dim: int,
         codec: CodecSettings | None = None,
+        hint: HintSettings | None = None,
         boundary_ratio: float = 0.875,
         shift: float = 3.0,
         sampling: Sampling | None = None,
@@ -69,6 +73,7 @@ class PriorRecipe(Trainable):
             head_dim: Width of a head.
             ffn_dim: Hidden width of a block's MLP.
             codec: The stand-in for the VAE.
+            hint: What makes so small a prior steerable; see `c2r.training.hint`.
             boundary_ratio: The noise level from which the high-noise expert takes over.
             shift: The shift of the noise schedule, in training and in the exported scheduler.
             sampling: How `predict` samples.
@@ -84,12 +89,20 @@ class PriorRecipe(Trainable):
             )
         channels = self.codec_settings.channels
         self.codec = BlockCodec(channels, latents_mean=[0.0] * channels, latents_std=[1.0] * channels)
+        shape = {"num_layers": num_layers, "num_attention_heads": num_heads, "attention_head_dim": head_dim}
+        ends = {"in_channels": channels, "out_channels": channels, "text_dim": encoder.config.d_model}
         self.experts = nn.ModuleList(
-            _new_expert(channels, encoder.config.d_model, num_layers, num_heads, head_dim, ffn_dim) for _ in range(2)
+            WanTransformer3DModel(PATCH_SIZE, **shape, **ends, ffn_dim=ffn_dim, freq_dim=64) for _ in range(2)
         )
+        self.hint = Hint(channels, num_heads * head_dim, PATCH_SIZE, hint or HintSettings())
         scheduler = UniPCMultistepScheduler(prediction_type="flow_prediction", use_flow_sigmas=True, flow_shift=shift)
         pipeline = WanPipeline(
-            tokenizer, encoder.requires_grad_(False), self.codec, scheduler, *self.experts, boundary_ratio=boundary_ratio
+            tokenizer,
+            encoder.requires_grad_(False),
+            self.codec,
+            scheduler,
+            *self.experts,
+            boundary_ratio=boundary_ratio,
         )
         pipeline.register_to_config(_c2r_source=text_encoder)
         self.hold_frozen(prior=VideoPrior(pipeline, text_length))
@@ -107,7 +120,9 @@ class PriorRecipe(Trainable):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         latents, text = self.prior.encode_video(batch["video"]), self.prior.encode_text(batch["caption"])
-        return self.flow.losses(latents, text, batch["seed"].tolist(), self.global_step if self.training else None)
+        seeds = batch["seed"].tolist()
+        with self.hint.given(self.prior.experts, latents, seeds):
+            return self.flow.losses(latents, text, seeds, self.global_step if self.training else None)
 
     def predict_step(self, batch: Batch) -> Tensor:
         """Return a video sampled from each caption."""
@@ -119,19 +134,3 @@ class PriorRecipe(Trainable):
         require_vacant(folder)
         with staged(folder) as partial:
             self.prior.pipeline.save_pretrained(partial)
-
-
-def _new_expert(
-    channels: int, text_dim: int, num_layers: int, num_heads: int, head_dim: int, ffn_dim: int
-) -> WanTransformer3DModel:
-    expert = WanTransformer3DModel(
-        num_attention_heads=num_heads,
-        attention_head_dim=head_dim,
-        in_channels=channels,
-        out_channels=channels,
-        text_dim=text_dim,
-        freq_dim=64,
-        ffn_dim=ffn_dim,
-        num_layers=num_layers,
-    )
-    return expert

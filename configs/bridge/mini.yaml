@@ -14,7 +14,7 @@ data:
   class_path: c2r.data.pairs.PairDataModule
   init_args:
     path: data/pairs
-    size: [128, 80]
+    size: [96, 64]
     batch_size: 8
     looks: ${model.init_args.looks}
 

@@ -11,7 +11,7 @@ model:
 
 data:
   class_path: c2r.data.pairs.PairDataModule
-  init_args: {path: data/pairs, size: [128, 80], batch_size: 8}
+  init_args: {path: data/pairs, size: [96, 64], batch_size: 8}
 
 trainer:
   max_steps: 500

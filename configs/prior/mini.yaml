@@ -17,7 +17,7 @@ model:
 
 data:
   class_path: c2r.data.clips.ClipDataModule
-  init_args: {path: data/clips, size: [128, 80], num_frames: 5, batch_size: 8}
+  init_args: {path: data/clips, size: [96, 64], num_frames: 5, batch_size: 8}
 
 trainer:
   max_steps: 1000

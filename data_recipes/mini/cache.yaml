@@ -4,6 +4,6 @@ input: data/clips
 output: data/cache
 bridge: runs/mini/bridge
 prior: runs/mini/prior
-size: [128, 80]
+size: [96, 64]
 num_frames: 5
 text_length: 16

@@ -1,6 +1,6 @@
 # Stack on folder.yaml: small clips for the mini configs, in many random views.
-size: [128, 80]
+size: [96, 64]
 num_frames: 5
-per_source: 30
+per_source: 50
 max_zoom: 2
 crf: 10

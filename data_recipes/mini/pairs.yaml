@@ -1,5 +1,5 @@
 # Stack on pairs-filters.yaml: small pairs for the mini configs, in many random views.
-size: [128, 80]
+size: [96, 64]
 fps: 8
-per_source: 30
+per_source: 50
 max_zoom: 2

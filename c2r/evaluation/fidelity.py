@@ -1,0 +1,22 @@
+"""PSNR and LPIPS of videos against the real ones."""
+
+import torch
+from torchmetrics.functional.image import peak_signal_noise_ratio
+
+from c2r.media.frames import Frames
+from c2r.models.perceptual import Perceptual
+from c2r.models.tensors import to_tensor, to_unit
+
+LPIPS_STRIDE = 7
+"""LPIPS is taken on every seventh frame. Seven is prime to four, so it meets every place in a latent frame."""
+
+
+@torch.no_grad()
+def fidelity(video: Frames, real: Frames, perceptual: Perceptual) -> dict[str, float]:
+    """Return one clip's `psnr`, in dB over all its frames, and its mean `lpips`."""
+    device = next(perceptual.parameters()).device
+    first, second = (to_unit(to_tensor(frames, device)) for frames in (video, real))
+    return {
+        "psnr": peak_signal_noise_ratio(first, second, data_range=1.0).item(),
+        "lpips": perceptual(first[::LPIPS_STRIDE], second[::LPIPS_STRIDE]).mean().item(),
+    }

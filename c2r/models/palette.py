@@ -1,0 +1,38 @@
+"""Snap a decoded image to the few colours that its look is painted in.
+
+A small bridge cannot place hard colour steps, so it hedges with gradients, which keep the real image's shading.
+Adapters trained on those would lean on a cue that no actual coarse video has.
+"""
+
+import cv2
+import torch
+from torch import Tensor
+
+from c2r.models.precision import full_precision
+
+NUM_FITTED_PIXELS = 50_000
+_PIXELS_PER_PASS = 8192
+
+
+def fit_palette(images: Tensor, num_colours: int) -> Tensor:
+    """Choose (num_colours, 3) colours for uint8 (batch, 3, height, width), by k-means."""
+    pixels = images.movedim(1, -1).flatten(0, -2)
+    chosen = torch.randint(len(pixels), (NUM_FITTED_PIXELS,), generator=torch.Generator().manual_seed(0))
+    cv2.setRNGSeed(0)
+    stop = (cv2.TERM_CRITERIA_MAX_ITER | cv2.TERM_CRITERIA_EPS, 20, 0.5)
+    points = pixels[chosen].float().numpy()
+    centres = cv2.kmeans(points, num_colours, None, stop, 1, cv2.KMEANS_PP_CENTERS)[2]  # type: ignore[call-overload]
+    return torch.from_numpy(centres).round().to(torch.uint8)
+
+
+def snap(images: Tensor, palette: Tensor) -> Tensor:
+    """Replace each pixel of uint8 (batch, 3, height, width) by its nearest colour. An empty palette keeps all."""
+    if not len(palette):
+        return images
+    pixels, colours = images.movedim(1, -1), palette.float()
+    with full_precision(images.device):
+        nearest = [
+            torch.addmm(colours.square().sum(1), part.float(), colours.T, alpha=-2).min(1).indices
+            for part in pixels.flatten(0, -2).split(_PIXELS_PER_PASS)
+        ]
+    return palette[torch.cat(nearest)].view(pixels.shape).movedim(-1, 1)

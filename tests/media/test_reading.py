@@ -1,0 +1,111 @@
+import io
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from c2r.errors import UserError
+from c2r.media.reading import BACKGROUND, probe, read_frames
+from c2r.media.writing import encode_video, write_video
+
+
+def numbered(count):
+    """Frames whose grey level is eight times their number."""
+    return [np.full((16, 16, 3), 8 * i, np.uint8) for i in range(count)]
+
+
+def numbers(frames):
+    return [round(frame.mean() / 8) for frame in frames]
+
+
+def encode(frames, times=None, container="mp4", prepare=lambda stream: None):
+    """Encode without the writer under test, with timestamps in milliseconds."""
+    file = io.BytesIO()
+    with av.open(file, "w", format=container) as output:
+        stream = output.add_stream("libx264", rate=25, options={"crf": "4"})
+        codec = stream.codec_context
+        codec.height, codec.width = frames[0].shape[:2]
+        codec.time_base = Fraction(1, 1000)
+        prepare(stream)
+        for i, pixels in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
+            frame.pts, frame.time_base = times[i] if times else 40 * i, Fraction(1, 1000)
+            output.mux(stream.encode(frame))
+        output.mux(stream.encode())
+    return file.getvalue()
+
+
+@given(
+    count=st.integers(1, 30),
+    stored=st.sampled_from([10, 15, 16, 24, 25, Fraction(30000, 1001), 60]),
+    wanted=st.sampled_from([8, 16, 24, Fraction(24000, 1001)]),
+)
+def test_resampling_keeps_duration_and_shows_what_is_on_screen(count, stored, wanted):
+    video = encode_video(numbered(count), stored, crf=4)
+    got = numbers(read_frames(video, wanted))
+    assert len(got) == probe(video).num_frames(wanted)
+    assert len(got) == 1 or abs(Fraction(len(got)) / wanted - Fraction(count) / stored) <= Fraction(1, 2) / wanted
+    assert got[1:] == [int((i + Fraction(1, 2)) / wanted * stored) for i in range(1, len(got))]
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".MOV"])
+def test_same_rate_gives_every_frame_once(tmp_path, suffix):
+    path = tmp_path / f"a #1 %03d{suffix}"
+    write_video(path, numbered(30), 16, crf=4)
+    assert numbers(read_frames(path, 16)) == list(range(30))
+    assert probe(path).num_frames(16) == 30
+
+
+def test_variable_rate_is_read_by_timestamp():
+    video = encode(numbered(5), times=[0, 30, 60, 500, 530])
+    assert numbers(read_frames(video, 10))[:5] == [1, 2, 2, 2, 2]
+
+
+def test_a_late_first_timestamp_is_time_zero():
+    video = encode(numbered(10), times=[5000 + 40 * i for i in range(10)], container="matroska")
+    assert numbers(read_frames(video, 25)) == list(range(10))
+    assert probe(video).num_frames(25) == 10
+
+
+@pytest.mark.parametrize(("degrees", "corner"), [(0, (0, 0)), (90, (-1, 0)), (-90, (0, -1)), (180, (-1, -1))])
+def test_rotation_is_applied(degrees, corner):
+    frame = np.zeros((32, 64, 3), np.uint8)
+    frame[:8, :8] = 255
+    video = encode([frame], prepare=lambda stream: stream.set_display_rotation(degrees))
+    shown = next(read_frames(video))
+    assert probe(video).size == shown.shape[1::-1] == ((32, 64) if degrees % 180 else (64, 32))
+    assert shown[corner].min() > 200
+
+
+def test_pixel_aspect_is_applied():
+    video = encode(numbered(1), prepare=lambda s: setattr(s.codec_context, "sample_aspect_ratio", Fraction(2)))
+    assert next(read_frames(video)).shape == (16, 32, 3)
+
+
+def test_hdr_is_refused_not_washed_out():
+    video = encode(numbered(2), prepare=lambda stream: setattr(stream.codec_context, "color_trc", 18))
+    with pytest.raises(UserError, match="HDR"):
+        probe(video)
+
+
+def test_images_are_read_as_displayed(tmp_path):
+    Image.new("RGBA", (8, 8), (255, 0, 255, 0)).save(tmp_path / "clear.png")
+    assert (next(read_frames(tmp_path / "clear.png")) == BACKGROUND).all()
+    Image.fromarray(np.full((8, 8), 32768, np.uint16)).save(tmp_path / "deep.png")
+    assert np.abs(next(read_frames(tmp_path / "deep.png")).astype(int) - 128).max() <= 1
+    photo = Image.new("RGB", (64, 32))
+    exif = photo.getexif()
+    exif[274] = 6
+    photo.save(tmp_path / "phone.jpg", exif=exif)
+    assert probe(tmp_path / "phone.jpg").size == (32, 64)
+
+
+@pytest.mark.parametrize("content", [b"", b"not a video", encode_video(numbered(20), 16)[:600]], ids=range(3))
+def test_unreadable_files_are_named(tmp_path, content):
+    (tmp_path / "bad.mp4").write_bytes(content)
+    with pytest.raises(UserError, match=r"bad\.mp4"):
+        probe(tmp_path / "bad.mp4")

@@ -1,0 +1,54 @@
+import pytest
+
+from c2r.errors import UserError
+from c2r.media.reading import VIDEO_SUFFIXES
+from c2r.prepare.sources import find_sources
+
+CAPTION = "A café, at night"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "day").mkdir()
+    (tmp_path / "day/Shot.1.MP4").touch()
+    (tmp_path / "day/._Shot.1.MP4").touch()
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f'file_name,caption\nday/Shot.1.MP4,"{CAPTION}"\n',
+        f'\ufefffile_name,caption\r\n\r\n,\r\nday/Shot.1.MP4,"{CAPTION}"\r\n',
+        f"File Name;Caption\nday\\shot.1.mp4;{CAPTION}\n",
+        f"My footage, 2026\n\ncaption\tfps\tfile_name\n{CAPTION}\t25\t./day/Shot.1.MP4",
+        f'sep=,\nvideo, prompt,,\nday/Shot.1, "{CAPTION}",,\n',
+    ],
+)
+def test_tables_as_people_save_them(folder, text):
+    (folder / "Metadata.csv").write_bytes(text.encode())
+    [source] = find_sources(folder, VIDEO_SUFFIXES)
+    assert (source.caption, source.scene) == (CAPTION, "day/Shot.1")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (f"file_name,caption\nday/Shot.1.MP4,{CAPTION}".encode(), "line 2: more cells"),
+        (b"file_name,caption\na.mp4,one\na.mp4,two", "line 3: a.mp4 has two"),
+        (b'file_name,caption\na.mp4,"one\nb.mp4,two', "quote"),
+        (b"a.mp4,one", "no header"),
+        (f"file_name;caption\na.mp4;{CAPTION}".encode("cp1252"), "UTF-8"),
+    ],
+)
+def test_ambiguous_tables_name_the_cause(folder, content, cause):
+    (folder / "metadata.csv").write_bytes(content)
+    with pytest.raises(UserError, match=cause):
+        find_sources(folder, VIDEO_SUFFIXES)
+
+
+def test_a_sidecar_gives_the_caption_and_a_column_the_scene(folder):
+    (folder / "day/Shot.1.txt").write_text(f"{CAPTION}\n", encoding="utf-8")
+    (folder / "metadata.csv").write_text("file_name,scene\nday/Shot.1.MP4,town")
+    [source] = find_sources(folder, VIDEO_SUFFIXES)
+    assert (source.caption, source.scene) == (CAPTION, "town")

@@ -1,0 +1,107 @@
+"""Tiny footage and tiny random models of the real classes, built without a download."""
+
+import numpy as np
+import torch
+from diffusers import AutoencoderKLWan, UniPCMultistepScheduler, WanPipeline, WanTransformer3DModel
+from safetensors.torch import save_file
+from tokenizers import Tokenizer, models, pre_tokenizers
+from torchvision.models.vgg import cfgs, make_layers
+from transformers import Dinov2Config, Dinov2Model, PreTrainedTokenizerFast, UMT5Config, UMT5EncoderModel
+
+from c2r.files import shipped
+from c2r.media.frames import resize
+from c2r.media.writing import write_video
+
+SIZE = (48, 32)
+NUM_FRAMES = 5
+TEXT_LENGTH = 16
+SCENES = ["red", "green", "blue", "grey", "pink"]
+SPLITS = {"val": ["grey"], "test": ["pink"]}
+
+
+def panning_video(seed, num_frames, size=SIZE):
+    """Smooth random colours that slide one pixel a frame."""
+    blobs = np.random.default_rng(seed).integers(0, 256, (4, 8, 3), dtype=np.uint8)
+    canvas = resize(blobs, (size[0] + num_frames, size[1]))
+    return np.stack([canvas[:, i : i + size[0]] for i in range(num_frames)])
+
+
+def write_footage(folder, num_frames=20):
+    for seed, scene in enumerate(SCENES):
+        write_video(folder / f"{scene}.mp4", panning_video(seed, num_frames), 16)
+    (folder / "metadata.csv").write_text("file_name,caption\n" + "".join(f"{s}.mp4,a {s} room\n" for s in SCENES))
+
+
+def write_dino(folder):
+    config = Dinov2Config(hidden_size=32, num_hidden_layers=4, num_attention_heads=2, patch_size=14, image_size=56)
+    Dinov2Model(config).save_pretrained(folder)
+
+
+def write_vgg(folder):
+    trunk = make_layers(cfgs["D"])
+    for parameter in trunk.parameters():
+        torch.nn.init.kaiming_normal_(parameter) if parameter.ndim == 4 else torch.nn.init.zeros_(parameter)
+    folder.mkdir()
+    save_file({f"features.{k}": v for k, v in trunk.state_dict().items()}, folder / "model.safetensors")
+
+
+def text_models():
+    words = ["<pad>", "<unk>", "a", "room", *SCENES]
+    backend = Tokenizer(models.WordLevel({word: i for i, word in enumerate(words)}, "<unk>"))
+    backend.pre_tokenizer = pre_tokenizers.Whitespace()
+    config = UMT5Config(vocab_size=len(words), d_model=16, d_kv=8, d_ff=16, num_layers=1, num_heads=2)
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=backend, pad_token="<pad>", unk_token="<unk>")
+    return tokenizer, UMT5EncoderModel(config)
+
+
+def write_wan(folder, num_experts=2):
+    """Wan as it is published, with its own VAE class, only small."""
+    vae = AutoencoderKLWan(
+        base_dim=4,
+        z_dim=4,
+        dim_mult=[1, 1, 1, 1],
+        num_res_blocks=1,
+        latents_mean=[0.3, -0.2, 0.1, 0.0],
+        latents_std=[0.5, 2.0, 1.5, 0.25],
+    )
+    shape = {"num_attention_heads": 2, "attention_head_dim": 24, "in_channels": 4, "out_channels": 4}
+    experts = [
+        WanTransformer3DModel(**shape, text_dim=16, freq_dim=16, ffn_dim=32, num_layers=1) for _ in range(num_experts)
+    ]
+    scheduler = UniPCMultistepScheduler(prediction_type="flow_prediction", use_flow_sigmas=True, flow_shift=3.0)
+    boundary = 0.875 if num_experts == 2 else None
+    WanPipeline(*text_models(), vae, scheduler, *experts, boundary_ratio=boundary).save_pretrained(folder)
+
+
+def model_options(name, root):
+    """What points a shipped config at the tiny models under `root`."""
+    options = {
+        "decoder": {"model.encoder.name": root / "dino", "model.width": 16},
+        "bridge": {"model.decoder": root / "decoder", "model.loss.vgg": root / "vgg", "model.head_width": 32},
+        "prior": {"model.text_encoder": root / "t5", "model.num_heads": 2, "model.ffn_dim": 32},
+        "adapter": {
+            "model.prior": root / "prior",
+            "model.bridge": root / "bridge",
+            "model.widths": '{"control": 32, "fusion": 32}',
+        },
+    }
+    return options[name]
+
+
+def command(verb, name, root, output, **overrides):
+    """The command line that runs a shipped config on tiny shards. In `overrides`, write `__` for a dot."""
+    options = {
+        "config": overrides.pop("config", shipped(f"configs/{name}/mini.yaml")),
+        **model_options(name, root),
+        "model.export_dir": output / "export",
+        "data.path": root / ("pairs" if name in ("decoder", "bridge") else "clips"),
+        "data.size": list(SIZE),
+        "data.batch_size": 2,
+        "trainer.max_steps": 4,
+        "trainer.val_check_interval": 2,
+        "trainer.limit_val_batches": 1,
+        "trainer.log_every_n_steps": 1,
+        "trainer.default_root_dir": output / "logs",
+        **{key.replace("__", "."): value for key, value in overrides.items()},
+    }
+    return [verb, *(f"--{key}={value}" for key, value in options.items())]

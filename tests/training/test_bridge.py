@@ -1,0 +1,48 @@
+import pytest
+import torch
+
+from c2r import R2CBridge
+from c2r.models.tensors import to_uint8, to_unit
+from c2r.training.bridge import BridgeLoss
+
+
+@pytest.fixture
+def module(trained):
+    torch.manual_seed(0)
+    return R2CBridge(trained / "decoder", ["a", "b"], 16, loss=BridgeLoss(vgg=str(trained / "vgg")))
+
+
+def test_starts_as_the_encoder_and_each_look_trains_only_its_head(module):
+    real = torch.rand(2, 3, 32, 48)
+    assert torch.equal(module.bridge(real, ["a", "b"]), module.encoder(real))
+    batch = {
+        "real": to_uint8(real),
+        "coarse": to_uint8(1 - real),
+        "look": ["b", "b"],
+        "seed": torch.tensor([1, 2]),
+    }
+    module.losses(batch)["loss"].backward()
+    assert module.bridge.heads[1].out.weight.grad.any()
+    assert module.bridge.heads[0].out.weight.grad is None
+    assert all(p.grad is not None for p in module.bridge.backbone.parameters() if p.requires_grad)
+
+
+def test_the_loss_is_the_papers_three_terms(module):
+    coarse = to_unit(to_uint8(torch.rand(2, 3, 32, 48)))
+    features, pixels = module.encoder.control_features(to_uint8(coarse)) + 0.5, coarse - 0.1
+    lpips = module.perceptual(pixels, coarse).mean().item()
+    loss = module.compare(features, pixels, coarse, torch.ones(2, 1, 32, 48))["loss"]
+    assert lpips > 1e-3
+    assert loss.item() == pytest.approx(1.0 * 0.5**2 + 1.1 * 0.1 + 0.82 * lpips, rel=1e-4)
+
+
+def test_no_loss_comes_from_outside_the_source_image(module):
+    inside = torch.ones(1, 1, 32, 48)
+    inside[..., 36:] = 0  # cuts through the fifth column of cells
+    features, pixels = (
+        torch.randn(1, 4, 6, 32, requires_grad=True),
+        torch.rand(1, 3, 32, 48, requires_grad=True),
+    )
+    module.compare(features, pixels, torch.rand(1, 3, 32, 48), inside)["loss"].backward()
+    assert pixels.grad[..., :36].all() and not pixels.grad[..., 36:].any()
+    assert features.grad[:, :, :4].all() and not features.grad[:, :, 4:].any()

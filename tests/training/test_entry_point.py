@@ -1,0 +1,104 @@
+"""Every shipped config, through the installed `lightning` command, on tiny shards and with no download."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from c2r.cli.main import main
+from c2r.evaluation.curves import read_curves
+from c2r.files import shipped
+from c2r.media.reading import probe
+from tests import tiny
+
+NAMES = ["decoder", "bridge", "prior", "adapter"]
+CONFIGS = sorted(path for path in shipped("configs").glob("*/*.yaml") if path.parent.name != "demo")
+
+
+def checkpoint(root, name):
+    return root / f"runs/logs/{name}/version_0/last.ckpt"
+
+
+@pytest.mark.smoke
+@pytest.mark.parametrize("config", CONFIGS, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_lightning_fit(trained, tmp_path, config):
+    name = config.parent.name
+    arguments = tiny.command("fit", name, trained, tmp_path, config=config)
+    environment = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "no-models")}
+    result = subprocess.run(
+        [Path(sys.executable).with_name("lightning"), *arguments],
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stderr
+    assert list((tmp_path / "export").rglob("*.safetensors"))
+    curves = read_curves(tmp_path / "logs" / name)
+    assert list(curves["train/loss"]) == [1, 2, 3, 4]
+    assert list(curves["val/loss"]) == [2, 4]
+
+
+@pytest.mark.smoke
+@pytest.mark.parametrize("name", NAMES)
+def test_validate_test_and_predict(trained, tmp_path, name):
+    for verb in ("validate", "test", "predict"):
+        assert main(tiny.command(verb, name, trained, tmp_path, ckpt_path=checkpoint(trained, name))) == 0
+    curves, in_training = read_curves(tmp_path / "logs" / name), read_curves(trained / "runs/logs" / name)
+    [validated], [tested] = curves["val/loss"].values(), curves["test/loss"].values()
+    assert validated == pytest.approx(in_training["val/loss"][4], rel=1e-3)
+    assert tested > 0 and tested != validated
+    predictions = [probe(path) for path in tmp_path.glob("logs/*/*/predictions/*")]
+    expected = [1] * 5 if name in ("decoder", "bridge") else [tiny.NUM_FRAMES] * 4
+    assert [info.num_frames(info.fps) for info in predictions] == expected
+    assert {info.size for info in predictions} == {tiny.SIZE}
+
+
+@pytest.mark.parametrize(
+    ("name", "trainable"),
+    [
+        ("decoder", {"decoder"}),
+        ("bridge", {"bridge"}),
+        ("prior", {"experts", "hint", "codec"}),
+        ("adapter", {"adapters"}),
+    ],
+)
+def test_checkpoints_hold_no_frozen_weights(trained, name, trainable):
+    path = checkpoint(trained, name)
+    state = torch.load(path, weights_only=True)["state_dict"]
+    assert {key.split(".")[0] for key in state} == trainable
+    # The weights and at most two optimiser moments of each; nothing else of any size.
+    assert path.stat().st_size < 3 * sum(tensor.nbytes for tensor in state.values()) + 100_000
+
+
+@pytest.mark.parametrize(
+    ("name", "overrides", "cause"),
+    [
+        ("bridge", {"model__head_widht": 3}, "head_widht"),
+        ("bridge", {"model__decoder": "nowhere"}, "nowhere has no c2r.json"),
+        ("bridge", {"data__looks": "[flat-coarse]"}, "match them"),
+        ("bridge", {"data__size": [44, 32]}, "multiples of 8"),
+        ("bridge", {"model__homography__strength": 4}, "strength 4"),
+        ("decoder", {"model__encoder__blocks": [9]}, "blocks 0 to 3"),
+        ("decoder", {"trainer__max_steps": -1, "trainer__max_epochs": 1}, "max_steps"),
+        ("adapter", {"data__num_frames": 4}, "4k + 1"),
+        ("adapter", {"data__path": "nowhere"}, "nowhere has no index.json"),
+        ("adapter", {"model__prior": "/nowhere/at/all"}, "Cannot load /nowhere"),
+        ("adapter", {"ckpt_path": "nowhere.ckpt"}, "nowhere.ckpt"),
+    ],
+)
+def test_mistakes_give_one_line(trained, tmp_path, refused, name, overrides, cause):
+    assert cause in refused(*tiny.command("fit", name, trained, tmp_path, **overrides))
+
+
+def test_an_export_is_never_overwritten(trained, tmp_path, refused):
+    arguments = tiny.command("fit", "decoder", trained, tmp_path, model__export_dir=trained / "decoder")
+    assert "already exists" in refused(*arguments)
+
+
+def test_scoring_needs_a_checkpoint_that_fits(trained, tmp_path, refused):
+    assert "--ckpt_path" in refused(*tiny.command("validate", "adapter", trained, tmp_path))
+    wrong = tiny.command("validate", "adapter", trained, tmp_path, ckpt_path=checkpoint(trained, "bridge"))
+    assert "does not fit" in refused(*wrong)
