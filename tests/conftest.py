@@ -1,7 +1,3 @@
-import os
-
-os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-
 import pytest
 import torch
 from hypothesis import settings

@@ -74,6 +74,8 @@ def _check_files(options: Namespace) -> float:
     container_for(options.output)
     if options.output.exists() and options.output.samefile(options.video):
         raise UserError(f"{options.output} is the input; choose another output.")
+    if options.output.is_dir():
+        raise UserError(f"{options.output} is a folder; give the name of a file.")
     if not options.overwrite:
         require_vacant(options.output, "choose another output or add --overwrite")
     return fps

@@ -94,4 +94,4 @@ class ShardDataModule(LightningDataModule, ABC):
 
     def _loader(self, dataset: Dataset) -> DataLoader:
         on_gpu = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
-        return DataLoader(dataset, self.batch_size, num_workers=self.num_workers, pin_memory=on_gpu)
+        return DataLoader(dataset, batch_size=self.batch_size, num_workers=self.num_workers, pin_memory=on_gpu)

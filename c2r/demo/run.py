@@ -5,7 +5,6 @@ import json
 import math
 import time
 from collections.abc import Callable
-from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -108,7 +107,7 @@ class Demo:
             "model.export_dir": self.output / EXPORTS[name],
             **{f"model.{part}": self.output / part for part in inputs},
             "trainer.default_root_dir": logs,
-            "trainer.max_time": f"00:{timedelta(seconds=self._time_allowed(name))!s}",
+            "trainer.max_time": json.dumps({"seconds": self._time_allowed(name)}),
             **self.settings[name],
         }
         if checkpoints := list((logs / name).glob(f"version_*/{CHECKPOINT_NAME}")):

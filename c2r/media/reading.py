@@ -1,6 +1,7 @@
 """Read videos and images as they are displayed, choosing frames by timestamp."""
 
 import io
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -37,7 +38,7 @@ class VideoInfo:
 
     def num_frames(self, fps: float | Fraction) -> int:
         """Count the frames that `read_frames` yields at this rate."""
-        return _num_frames(self.duration, fps)
+        return max(1, _num_frames(self.duration, fps))
 
 
 def probe(source: Path | bytes) -> VideoInfo:
@@ -73,7 +74,7 @@ def read_frames(source: Path | bytes, fps: float | Fraction | None = None, size:
         stream.codec_context.thread_count = 0 if stream.codec_context.height > 256 else 1
         stream.codec_context.thread_type = "AUTO"
         reformatter = VideoReformatter()
-        num_yielded = 0
+        num_yielded, frame = 0, None
         for frame, end in _timed_frames(container):
             size = size or _display_size(frame, stream)
             num_due = _num_frames(end, fps) if fps else num_yielded + 1
@@ -81,8 +82,10 @@ def read_frames(source: Path | bytes, fps: float | Fraction | None = None, size:
                 pixels = _to_rgb(frame, size, reformatter)
                 yield from [pixels] * (num_due - num_yielded)
                 num_yielded = num_due
-        if not num_yielded:
+        if frame is None or size is None:
             raise EOFError
+        if not num_yielded:  # an image, or a video shorter than half a frame
+            yield _to_rgb(frame, size, reformatter)
 
 
 @contextmanager
@@ -109,13 +112,13 @@ def _opened(source: Path | bytes) -> Iterator[InputContainer]:
 
 
 def _num_frames(seconds: Fraction, fps: float | Fraction) -> int:
-    """Count the output frames whose middle comes before `seconds`. The first frame always counts."""
-    return max(1, -int((Fraction(1, 2) - seconds * Fraction(fps)) // 1))
+    """Count the output frames whose middle comes before `seconds`."""
+    return math.ceil(seconds * Fraction(fps) - Fraction(1, 2))
 
 
 def _end_time(item: av.Packet | av.VideoFrame, start: int | None, stream: av.VideoStream, index: int) -> Fraction:
     """Seconds from the first picture to the end of this one. A bare stream has a rate but no timestamps."""
-    period = 1 / Fraction(stream.guessed_rate or 25)
+    period = 1 / Fraction(str(stream.guessed_rate or 25))
     if item.pts is None or start is None or stream.time_base is None:
         return (index + 1) * period
     return (item.pts - start) * stream.time_base + ((item.duration or 0) * stream.time_base or period)

@@ -73,7 +73,7 @@ class ControlledWan:
                 "fingerprint": self.prior.fingerprint(),
                 "text_length": self.prior.text_length,
             },
-            licences=licences(encoder["name"], self.prior.pipeline.config.get("_c2r_source", prior_name)),
+            licences=licences(encoder["name"], prior_name),
         ) as partial:
             if bundle_prior:
                 self.prior.pipeline.save_pretrained(partial / BUNDLED_PRIOR)

@@ -46,9 +46,16 @@ class DinoEncoder(nn.Module):
                 raise UserError(f"{spec.name} has blocks 0 to {config.num_hidden_layers - 1}; fix `blocks`.")
             config.num_hidden_layers = max(spec.blocks) + 1
             config.out_features = config.out_indices = None
-            self.dino = AutoModel.from_pretrained(
-                spec.name, config=config, use_safetensors=True, trust_remote_code=False, dtype=torch.float32
+            self.dino, report = AutoModel.from_pretrained(
+                spec.name,
+                config=config,
+                use_safetensors=True,
+                trust_remote_code=False,
+                dtype=torch.float32,
+                output_loading_info=True,
             )
+        if report["missing_keys"]:
+            raise UserError(f"{spec.name} lacks {min(report['missing_keys'])}; download it again.")
         self.dim: int = config.hidden_size
         self.patch_size: int = config.patch_size
         # Neither takes part in the features, and DDP rejects parameters that never get a gradient.

@@ -1,6 +1,7 @@
 """The export format: a folder of safetensors weights and a JSON manifest. Loading one runs no code."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,18 +30,27 @@ _LICENCES = {
 
 def licences(*names: str) -> dict[str, str]:
     """Name the licence that an export inherits from each of these pretrained models."""
-    unknown = "see that model's own terms"
-    return {n: next((v for k, v in _LICENCES.items() if n.startswith(k)), unknown) for n in names}
+    inherited: dict[str, str] = {}
+    for name in names:
+        if Path(name, MANIFEST).is_file():  # a prior of our own passes on what it inherited
+            inherited |= read_export(Path(name), "prior")["licences"]
+        else:
+            known = (licence for prefix, licence in _LICENCES.items() if name.startswith(prefix))
+            inherited[name] = next(known, "see that model's own terms")
+    return inherited
 
 
 @contextmanager
-def write_export(folder: Path, kind: str, network: nn.Module, **settings: Any) -> Iterator[Path]:
+def write_export(folder: Path, kind: str, network: nn.Module | None, **settings: Any) -> Iterator[Path]:
     """Write an export, yielding the unfinished folder so that parts can be added to it."""
     require_vacant(folder)
     with staged(folder) as partial:
         write_json(partial / MANIFEST, {"format_version": FORMAT_VERSION, "kind": kind, **settings})
-        save_file({name: t.cpu().contiguous() for name, t in network.state_dict().items()}, partial / WEIGHTS)
+        if network is not None:
+            save_file({name: t.cpu().contiguous() for name, t in network.state_dict().items()}, partial / WEIGHTS)
         yield partial
+        for weights in partial.rglob("*.safetensors"):  # safetensors makes files that only their owner can read
+            shutil.copymode(partial / MANIFEST, weights)
 
 
 def locate_export(name: str | os.PathLike[str]) -> Path:

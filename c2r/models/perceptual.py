@@ -34,7 +34,7 @@ class Perceptual(nn.Module):
                 keys = self.lpips.net.state_dict()
                 trunk = {key: file.get_tensor(f"features.{key.partition('.')[2]}") for key in keys}
         self.lpips.net.load_state_dict(trunk, assign=True)
-        self.to(memory_format=torch.channels_last).requires_grad_(False).eval()  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last).requires_grad_(False).eval()
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
         """Map two (batch, 3, height, width) in [0, 1] to (batch,) distances."""

@@ -1,6 +1,7 @@
 """Locate, load and identify models that someone else trained."""
 
 import hashlib
+import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,13 +14,20 @@ from c2r.errors import UserError, one_line
 
 @contextmanager
 def loading(name: str | Path) -> Iterator[None]:
-    """Turn a library's failure to load `name` into one line."""
+    """Turn a library's failure to load `name` into one line.
+
+    Warnings are muted meanwhile: unused DINO blocks and a VAE of another class are intended here.
+    """
+    muted_before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
     try:
         yield
     except (OSError, ValueError) as error:
         raise UserError(
             f"Cannot load {name}; give an existing folder, or a hub id that you can reach. ({one_line(error, 200)})"
         ) from error
+    finally:
+        logging.disable(muted_before)
 
 
 def locator(name: str) -> str:

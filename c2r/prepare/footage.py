@@ -1,14 +1,14 @@
 """The two recipes that cut footage into shards: captioned clips, and image pairs in the built-in looks."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jsonargparse.typing import PositiveFloat, PositiveInt
+from jsonargparse.typing import ClosedUnitInterval, PositiveFloat, PositiveInt
 
 from c2r.console import progress, say
 from c2r.data.clips import pack_clip
@@ -33,6 +33,8 @@ class FootageRecipe:
         per_source: How many samples to spread over each file. By default, as many as follow one another.
         max_zoom: Above 1, each training sample is a random view, mirrored or not, zoomed in by up to this
             much. That stretches a small set of footage. Held-out samples always show the centre.
+        recolour: The share of those views whose colour channels are shuffled, so that models trained on a few
+            scenes meet every hue.
         max_seconds: If set, only this much of the start of each video is used.
         train: If set, the names of the only scenes to train on.
         val: The share of scenes held out for validation, or their names.
@@ -46,6 +48,7 @@ class FootageRecipe:
     size: tuple[PositiveInt, PositiveInt] = (1280, 720)
     per_source: PositiveInt | None = None
     max_zoom: PositiveFloat = 1.0
+    recolour: ClosedUnitInterval = 0.0
     max_seconds: PositiveFloat | None = None
     train: list[str] | None = None
     val: float | list[str] = 0.05
@@ -102,11 +105,18 @@ class FootageRecipe:
         for start, frame in enumerate(read_frames(source.path, fps, read_size), 1 - length):
             window.append(frame)
             for _ in range(starts.pop(start, 0)):
-                power, x, y, flip = rng.random(4) if max_zoom > 1 else (0, 0.5, 0.5, 0)
-                view = np.stack([crop(held, self.size, max_zoom**power, x, y) for held in window])
-                yield start, np.ascontiguousarray(view[:, :, ::-1]) if flip > 0.5 else view
+                yield start, self._view(window, rng if max_zoom > 1 else None)
             if not starts:
                 return
+
+    def _view(self, frames: Iterable[Frame], rng: np.random.Generator | None) -> Frames:
+        """Take a random view of some frames or, with no generator, their centre."""
+        if rng is None:
+            return np.stack([crop(frame, self.size) for frame in frames])
+        power, x, y, mirror, shuffle = rng.random(5)
+        view = np.stack([crop(frame, self.size, self.max_zoom**power, x, y) for frame in frames])
+        channels = rng.permutation(3) if shuffle < self.recolour else np.arange(3)
+        return np.ascontiguousarray(view[:, :, :: -1 if mirror < 0.5 else 1, channels])
 
 
 @dataclass(kw_only=True)

@@ -3,6 +3,7 @@
 x_t = (1 − σ) x_0 + σ ε        target = ε − x_0        σ = s u / (1 + (s − 1) u),  u uniform
 """
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -40,7 +41,7 @@ class RectifiedFlow:
 
     def expert_at(self, step: int) -> int:
         """Give each expert its share of the steps, evenly interleaved. Expert 0 starts."""
-        return 0 if (step * self.share(0)) % 1 < self.share(0) else 1
+        return 0 if math.ceil((step + 1) * self.share(0)) > math.ceil(step * self.share(0)) else 1
 
     def draw_sigma(self, expert: int, generator: torch.Generator) -> float:
         """Draw a noise level within the expert's range."""

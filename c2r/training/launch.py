@@ -57,3 +57,11 @@ def launch(arguments: Sequence[str]) -> LightningCLI:
             )
     except ArgumentError as error:
         raise UserError(one_line(error)) from error
+    except ValueError as error:
+        # jsonargparse wraps whatever a constructor raises in a page about types.
+        cause: BaseException | None = error
+        while cause and not isinstance(cause, UserError):
+            cause = cause.__cause__
+        if cause:
+            raise cause from None
+        raise

@@ -80,8 +80,9 @@ class MuonAdamW(torch.optim.AdamW):
         by_shape = defaultdict(list)
         for p in group["params"]:
             if p.grad is not None:
-                average = self.state[p].setdefault("momentum", torch.zeros_like(p))
-                average.lerp_(p.grad, 1 - momentum)
+                if not self.state[p]:  # AdamW will not load a state that lacks "step"
+                    self.state[p] = {"step": torch.tensor(0.0), "momentum": torch.zeros_like(p)}
+                average = self.state[p]["momentum"].lerp_(p.grad, 1 - momentum)
                 by_shape[p.shape].append((p, p.grad.lerp(average, momentum).flatten(1)))
                 p.grad = None  # so that AdamW passes over it
         for members in by_shape.values():

@@ -11,8 +11,8 @@ from transformers import AutoModelForTextEncoding, AutoTokenizer
 from c2r.data.seeds import generator_for
 from c2r.data.stream import Batch
 from c2r.errors import UserError
-from c2r.files import require_vacant, staged
 from c2r.models.codec import BlockCodec
+from c2r.models.exports import licences, write_export
 from c2r.models.pretrained import loading
 from c2r.models.prior import Sampling, VideoPrior, to_vae_input
 from c2r.training.base import Trainable
@@ -104,7 +104,7 @@ class PriorRecipe(Trainable):
             *self.experts,
             boundary_ratio=boundary_ratio,
         )
-        pipeline.register_to_config(_c2r_source=text_encoder)
+        self.licences = licences(text_encoder)
         self.hold_frozen(prior=VideoPrior(pipeline, text_length))
         self.flow = RectifiedFlow(self.prior, shift)
 
@@ -131,6 +131,5 @@ class PriorRecipe(Trainable):
         return self.prior.sample(text, self.data.size, self.data.num_frames, self.sampling, generators)
 
     def export(self, folder: Path) -> None:
-        require_vacant(folder)
-        with staged(folder) as partial:
+        with write_export(folder, "prior", None, licences=self.licences) as partial:
             self.prior.pipeline.save_pretrained(partial)

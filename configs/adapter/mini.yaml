@@ -5,11 +5,11 @@ model:
   init_args:
     prior: runs/mini/prior
     bridge: runs/mini/bridge
-    widths: {control: 768, fusion: 768}
+    widths: {control: 1024, fusion: 384}
     text_length: 16
-    shift: 3.0
-    sampling: {num_inference_steps: 4, guidance_scale: 1.0}
-    optimization: {learning_rate: 2.0e-3, muon_rate: 0.01, decay_share: 0.7}
+    shift: 6.0
+    sampling: {num_inference_steps: 2, guidance_scale: 1.0}
+    optimization: {learning_rate: 1.0e-2, muon_rate: 0.03, decay_share: 0.7}
     export_dir: runs/mini/model
     bundle_prior: true
 
@@ -18,7 +18,7 @@ data:
   init_args: {path: data/clips, size: [96, 64], num_frames: 5, batch_size: 8}
 
 trainer:
-  max_steps: 1000
+  max_steps: 4000
   val_check_interval: 500
   limit_val_batches: 4
   log_every_n_steps: 10

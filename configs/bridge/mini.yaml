@@ -5,9 +5,10 @@ model:
     decoder: runs/mini/decoder
     looks: [flat-coarse, flat-coarser, outlined-coarse, outlined-coarser]
     head_width: 768
+    num_colours: 128
     homography: {strength: 0.5}
     loss: {features: 1.0, rgb: 1.1, lpips: 0.82, num_lpips_images: 1}
-    optimization: {learning_rate: 5.0e-4, decay_share: 0.7}
+    optimization: {learning_rate: 2.0e-3, muon_rate: 0.01, decay_share: 0.7}
     export_dir: runs/mini/bridge
 
 data:
@@ -15,12 +16,12 @@ data:
   init_args:
     path: data/pairs
     size: [96, 64]
-    batch_size: 8
+    batch_size: 16
     looks: ${model.init_args.looks}
 
 trainer:
-  max_steps: 500
-  val_check_interval: 250
+  max_steps: 600
+  val_check_interval: 100
   limit_val_batches: 4
   log_every_n_steps: 10
   default_root_dir: runs/mini/logs

@@ -1,8 +1,8 @@
-# A small pixel decoder for the early blocks of DINOv2-small, which keep nearly all of an image.
+# A small pixel decoder for the first block of DINOv2-small, which keeps nearly all of an image at a twelfth of the cost.
 model:
   class_path: c2r.training.decoder.DecoderRecipe
   init_args:
-    encoder: {name: facebook/dinov2-small, blocks: [0, 1, 2, 3], cell: 8}
+    encoder: {name: facebook/dinov2-small, blocks: [0], cell: 8}
     width: 128
     depth: 2
     feature_noise: 0.2
@@ -11,11 +11,11 @@ model:
 
 data:
   class_path: c2r.data.pairs.PairDataModule
-  init_args: {path: data/pairs, size: [96, 64], batch_size: 8}
+  init_args: {path: data/pairs, size: [96, 64], batch_size: 16}
 
 trainer:
-  max_steps: 500
-  val_check_interval: 250
+  max_steps: 600
+  val_check_interval: 100
   limit_val_batches: 4
   log_every_n_steps: 10
   default_root_dir: runs/mini/logs

@@ -3,4 +3,5 @@ size: [96, 64]
 num_frames: 5
 per_source: 50
 max_zoom: 2
+recolour: 0.25
 crf: 10

@@ -3,3 +3,4 @@ size: [96, 64]
 fps: 8
 per_source: 50
 max_zoom: 2
+recolour: 0.25

@@ -7,14 +7,18 @@ import numpy as np
 import pytest
 from omegaconf import OmegaConf
 
+from c2r import C2RAdapterModule
 from c2r.demo import comparison, run, samples
 from c2r.demo.scenes import choose_scenes
 from c2r.demo.workspace import claim
 from c2r.errors import UserError
 from c2r.files import shipped
 from c2r.media.reading import VIDEO_SUFFIXES, probe, read_frames
+from c2r.media.video import Video
+from c2r.models.bridge import Coarsener
 from c2r.models.perceptual import Perceptual
 from c2r.prepare.looks import LOOKS
+from c2r.prepare.recipes import load_recipe
 from c2r.prepare.sources import find_sources
 from tests import tiny
 
@@ -42,8 +46,6 @@ def settings(root, monkeypatch):
 def test_the_demo_picks_up_after_an_interruption_and_reports(root, tmp_path, settings, monkeypatch, capsys):
     footage, output = shutil.copytree(root / "footage", tmp_path / "footage"), tmp_path / "my demo"
     (footage / "metadata.csv").write_text("file_name,caption\n" + "".join(f"{s}.mp4,{HOSTILE}\n" for s in tiny.SCENES))
-    from c2r import C2RAdapterModule
-
     steps, step = [], C2RAdapterModule.training_step
 
     def stop_once(self, batch):
@@ -80,10 +82,6 @@ def test_the_demo_picks_up_after_an_interruption_and_reports(root, tmp_path, set
 
 
 def test_generation_is_driven_by_the_true_coarse_video_and_the_wrong_one_by_another_scenes(trained, tmp_path):
-    from c2r.media.video import Video
-    from c2r.models.bridge import Coarsener
-    from c2r.prepare.recipes import load_recipe
-
     class Echo:
         fps = 16
 

@@ -49,7 +49,7 @@ def test_resampling_keeps_duration_and_shows_what_is_on_screen(count, stored, wa
     got = numbers(read_frames(video, wanted))
     assert len(got) == probe(video).num_frames(wanted)
     assert len(got) == 1 or abs(Fraction(len(got)) / wanted - Fraction(count) / stored) <= Fraction(1, 2) / wanted
-    assert got[1:] == [int((i + Fraction(1, 2)) / wanted * stored) for i in range(1, len(got))]
+    assert got == [min(count - 1, int((i + Fraction(1, 2)) / wanted * stored)) for i in range(len(got))]
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".MOV"])

@@ -1,9 +1,13 @@
 """The mini scale's real pretrained models."""
 
+import lpips
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+import torchvision
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
 from skimage import data
 from transformers import AutoImageProcessor, AutoModel
 
@@ -26,11 +30,6 @@ def test_features_are_those_of_the_whole_stock_model():
 
 
 def test_lpips_is_the_stock_packages_on_the_hubs_vgg(monkeypatch):
-    import lpips
-    import torchvision
-    from huggingface_hub import hf_hub_download
-    from safetensors.torch import load_file
-
     vgg = torch.nn.ModuleDict({"features": torchvision.models.vgg.make_layers(torchvision.models.vgg.cfgs["D"])})
     vgg.load_state_dict(load_file(hf_hub_download("timm/vgg16.tv_in1k", "model.safetensors")), strict=False)
     monkeypatch.setattr(torchvision.models, "vgg16", lambda **_: vgg)

@@ -28,5 +28,5 @@ def test_the_velocity_that_leads_back_to_the_clip_has_no_loss(prior, monkeypatch
 
 def test_noise_belongs_to_the_sample_not_to_its_batch(prior):
     x_0, text, flow = torch.ones(2, 4, 2, 4, 6), prior.encode_text(["a", "room"]), RectifiedFlow(prior, 3)
-    alone = [flow.losses(x_0[:1], text[i : i + 1], [seed], 0)["loss"] for i, seed in enumerate([5, 6])]
-    assert flow.losses(x_0, text, [5, 6], 0)["loss"] == pytest.approx(sum(alone) / 2, rel=1e-5)
+    alone = [flow.losses(x_0[:1], text[i : i + 1], [seed], 0)["loss"].item() for i, seed in enumerate([5, 6])]
+    assert flow.losses(x_0, text, [5, 6], 0)["loss"].item() == pytest.approx(sum(alone) / 2, rel=1e-5)
