@@ -11,6 +11,7 @@ _EXPECTED_WARNINGS = (
     ".*isinstance\\(treespec, LeafSpec\\)",
     ".*resuming from a checkpoint that ended before the epoch ended",  # the stream finds its own place
     "Mismatch dtype between input and weight",  # Wan's RMSNorm under autocast
+    "Total length of `list` across ranks is zero",  # no validation scenes
     "Found .* in eval mode at the start of training",
 )
 
@@ -22,6 +23,7 @@ def quiet_libraries() -> Iterator[None]:
     os.environ.setdefault("DIFFUSERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    os.environ.setdefault("JSONARGPARSE_DEPRECATION_WARNINGS", "off")
     for name in ("lightning.pytorch.utilities.rank_zero", "lightning.fabric.utilities.seed"):
         logging.getLogger(name).setLevel(logging.WARNING)
     with warnings.catch_warnings():

@@ -2,11 +2,13 @@
 
 import hashlib
 import logging
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import torch
+from diffusers.utils import logging as diffusers_logging
 from torch import Tensor
 
 from c2r.errors import UserError, one_line
@@ -20,6 +22,8 @@ def loading(name: str | Path) -> Iterator[None]:
     """
     muted_before = logging.root.manager.disable
     logging.disable(logging.WARNING)
+    if not sys.stderr.isatty():  # progress bars would litter a log file
+        diffusers_logging.disable_progress_bar()
     try:
         yield
     except (OSError, ValueError) as error:

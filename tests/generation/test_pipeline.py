@@ -82,7 +82,7 @@ def test_any_size_keeps_its_aspect(pipeline, size):
 def test_each_window_starts_on_the_last_frame_of_the_one_before(pipeline, monkeypatch):
     starts, sample = [], pipeline.model.prior.sample
     monkeypatch.setattr(pipeline.model.prior, "sample", lambda *a: starts.append(a[-1]) or sample(*a))
-    frames = pipeline(tiny.panning_video(0, 13), "a room").frames
+    frames = pipeline(tiny.panning_video(0, 13), "a room", num_inference_steps=2).frames
     assert starts[0] is None
     assert np.array_equal(to_frames(torch.cat(starts[1:]))[:, 0], frames[[4, 8]])
 
