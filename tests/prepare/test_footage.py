@@ -25,13 +25,12 @@ def prepare(config, source, output, *settings):
 
 
 def test_clips_follow_one_another_at_the_asked_rate(tmp_path):
-    video = tiny.panning_video(0, 36)
+    video = [np.full((32, 48, 3), 7 * i, np.uint8) for i in range(36)]
     write_video(tmp_path / "in/fast.mp4", video, 32, crf=4)
     clips = prepare(FOLDER, tmp_path / "in", tmp_path / "out", "num_frames=5", "crf=4")
     assert [json.loads(clip["json"])["start"] for clip in clips] == [0, 5 / 16, 10 / 16]
-    frames = np.concatenate([list(read_frames(clip["mp4"])) for clip in clips]).astype(int)
-    nearest = [np.abs(video - frame).mean((1, 2, 3)).argmin() for frame in frames]
-    assert nearest == list(range(1, 30, 2))
+    frames = np.concatenate([list(read_frames(clip["mp4"])) for clip in clips])
+    assert [round(frame.mean() / 7) for frame in frames] == list(range(1, 30, 2))
 
 
 def test_bad_and_short_files_are_skipped_by_name(root, tmp_path, capsys):
