@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import webdataset as wds
+from safetensors import SafetensorError
 from webdataset.tariterators import tar_file_iterator
 
 from c2r.errors import UserError
@@ -135,7 +136,7 @@ class ShardReader:
         """Yield a sample, and name its shard if it proves unreadable."""
         try:
             yield self[number]
-        except (KeyError, ValueError, tarfile.TarError) as error:
+        except (KeyError, ValueError, UserError, SafetensorError, tarfile.TarError) as error:
             path = self._locate(number)[0].path
             raise UserError(f"{path} has a damaged sample ({error!r}); copy or prepare it again.") from error
 

@@ -46,6 +46,7 @@ def write_report(path: Path, scenes: list[Scene], fps: float, logs: dict[str, Pa
 
 def _mosaic(scene: Scene, fps: float) -> str:
     """Tile a scene's videos, a row for each look, into one base64 MP4, so that they cannot fall out of step."""
-    tiled = np.concatenate([np.concatenate(row, axis=2) for row in scene.panels.values()], axis=1)
+    framed = np.pad(np.array(list(scene.panels.values())), [(0, 0)] * 3 + [(1, 1)] * 2 + [(0, 0)], constant_values=255)
+    tiled = np.concatenate([np.concatenate(row, axis=2) for row in framed], axis=1)
     frames = (resize(frame, (ZOOM * frame.shape[1], ZOOM * frame.shape[0])) for frame in tiled)
     return base64.b64encode(encode_video(frames, fps, crf=18)).decode()

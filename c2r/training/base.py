@@ -87,7 +87,8 @@ class Trainable(LightningModule, ABC):
         assert isinstance(optimizer, MuonAdamW)
         optimizer.set_factor(self.optimization.factor(self.global_step, progress))
 
-    def on_train_end(self) -> None:
+    def on_fit_end(self) -> None:
+        """Export. Unlike `on_train_end`, this also runs when a resumed checkpoint has no steps left."""
         if self.export_dir and self.trainer.is_global_zero:
             self.export(self.export_dir)
 

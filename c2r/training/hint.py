@@ -1,10 +1,9 @@
 """Give a small prior something for adapters to take hold of.
 
 A large Wan has thousands of channels in which an added token can say what to draw. One trained for a minute learns
-to ignore everything but its latents, and the better it is trained, the harder it is to steer. So in most of its
-training steps a noisy copy of the clean latents is added after the patch embedding, where control will arrive. The
-copy comes from the real clip alone, and the layer that embeds it is not exported: the prior stays a stock
-text-to-video Wan.
+to heed little but its latents, and is hard to steer. So for most of its training clips a noisy copy of the clean
+latents is added after the patch embedding, where control will arrive. The copy comes from the real clip alone, and
+the layer that embeds it is not exported: the prior stays a stock text-to-video Wan.
 """
 
 from collections.abc import Iterator, Sequence

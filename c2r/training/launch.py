@@ -1,5 +1,6 @@
 """`fit`, `validate`, `test` and `predict`, through LightningCLI."""
 
+import pickle
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -57,6 +58,8 @@ def launch(arguments: Sequence[str]) -> LightningCLI:
             )
     except ArgumentError as error:
         raise UserError(one_line(error)) from error
+    except pickle.UnpicklingError as error:
+        raise UserError("--ckpt_path holds more than weights, so it is not loaded; give a c2r last.ckpt.") from error
     except ValueError as error:
         # jsonargparse wraps whatever a constructor raises in a page about types.
         cause: BaseException | None = error

@@ -3,7 +3,7 @@
 # Each training stage may take its share of the time that is left, and then ends its schedule early. The shares
 # are about the seconds that two cores with bf16 instructions need, so there the step counts decide.
 time_limit: 840
-time_shares: {decoder: 32, bridge: 130, prior: 78, cache: 90, adapter: 255, report: 80}
+time_shares: {decoder: 38, bridge: 145, prior: 75, cache: 75, adapter: 255, report: 60}
 
 # Overrides of the data recipes. `count` is the number of training samples, spread evenly over the videos.
 pairs: {count: 3000, max_seconds: 20}

@@ -1,4 +1,5 @@
 import itertools
+import shutil
 
 import numpy as np
 import pytest
@@ -62,6 +63,16 @@ def test_splits_share_no_scene(root):
     loaders = [module.train_dataloader(), module.val_dataloader(), module.test_dataloader()]
     captions = [set(next(iter(loader))["caption"]) for loader in loaders]
     assert captions == [{"a red room", "a green room", "a blue room"}, {"a grey room"}, {"a pink room"}]
+
+
+@pytest.mark.parametrize("offset", [0, 4096])
+def test_a_damaged_sample_names_its_shard(root, tmp_path, offset):
+    shards = shutil.copytree(root / "clips", tmp_path / "clips")
+    with (shards / "test-000000.tar").open("r+b") as file:
+        file.seek(offset)
+        file.write(b"?" * 1500)
+    with pytest.raises(UserError, match=r"test-000000\.tar has a damaged sample"):
+        list(ClipDataModule(shards, tiny.SIZE, 5, 1).test_dataloader())
 
 
 def test_impossible_requests_are_refused(root):

@@ -78,7 +78,7 @@ def test_the_demo_picks_up_after_an_interruption_and_reports(root, tmp_path, set
     assert page.count("<polyline") == 4
     sources = re.findall(r'(?:src|href)="([^"]*)"', page)
     videos = [probe(base64.b64decode(source.removeprefix("data:video/mp4;base64,"))) for source in sources]
-    assert [(video.size, video.num_frames(16)) for video in videos] == [((8 * 96, 8 * 64), 9)] * 2
+    assert [(video.size, video.num_frames(16)) for video in videos] == [((8 * 98, 8 * 66), 9)] * 2
 
 
 def test_generation_is_driven_by_the_true_coarse_video_and_the_wrong_one_by_another_scenes(trained, tmp_path):

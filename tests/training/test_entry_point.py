@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from fractions import Fraction
 from pathlib import Path
 
 import pytest
@@ -96,6 +97,19 @@ def test_mistakes_give_one_line(trained, tmp_path, refused, name, overrides, cau
 def test_an_export_is_never_overwritten(trained, tmp_path, refused):
     arguments = tiny.command("fit", "decoder", trained, tmp_path, model__export_dir=trained / "decoder")
     assert "already exists" in refused(*arguments)
+
+
+def test_a_finished_checkpoint_is_exported_again(trained, tmp_path):
+    assert main(tiny.command("fit", "decoder", trained, tmp_path, ckpt_path=checkpoint(trained, "decoder"))) == 0
+    assert (tmp_path / "export/weights.safetensors").read_bytes() == (
+        trained / "decoder/weights.safetensors"
+    ).read_bytes()
+
+
+def test_a_checkpoint_that_would_build_an_object_is_not_loaded(trained, tmp_path, refused):
+    torch.save(torch.load(checkpoint(trained, "decoder")) | {"extra": Fraction(1, 3)}, tmp_path / "other.ckpt")
+    arguments = tiny.command("fit", "decoder", trained, tmp_path, ckpt_path=tmp_path / "other.ckpt")
+    assert "more than weights" in refused(*arguments)
 
 
 def test_scoring_needs_a_checkpoint_that_fits(trained, tmp_path, refused):
