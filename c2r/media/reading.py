@@ -99,7 +99,8 @@ def _opened(source: Path | bytes) -> Iterator[InputContainer]:
             if not file.read(1):
                 raise EOFError
             file.seek(0)
-            with av.open(file, "r") as container:
+            # With no protocol allowed, a playlist that poses as a video cannot open other files or addresses.
+            with av.open(file, "r", container_options={"protocol_whitelist": "none"}) as container:
                 if not container.streams.video:
                     raise EOFError
                 if container.streams.video[0].codec_context.color_trc in _HDR_TRANSFERS:

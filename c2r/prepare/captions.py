@@ -26,7 +26,10 @@ def read_metadata(folder: Path) -> dict[str, dict[str, str]]:
     if path is None:
         return {}
     table: dict[str, dict[str, str]] = {}
+    spellings: dict[str, str] = {}
     for line, row in _rows(path):
+        if scene := row.get("scene"):  # "Quay" and "quay" must not land in different splits
+            row["scene"] = spellings.setdefault(unicodedata.normalize("NFKC", scene).casefold(), scene)
         name = row.pop("file", "")
         if name and table.setdefault(path_key(name), row) != row:
             raise UserError(f"{path}, line {line}: {name} has two different rows; keep one.")

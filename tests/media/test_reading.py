@@ -109,3 +109,11 @@ def test_unreadable_files_are_named(tmp_path, content):
     (tmp_path / "bad.mp4").write_bytes(content)
     with pytest.raises(UserError, match=r"bad\.mp4"):
         probe(tmp_path / "bad.mp4")
+
+
+def test_a_playlist_does_not_open_the_files_it_names(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_video(tmp_path / "other.mp4", numbered(3), 16)
+    (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile other.mp4\n")
+    with pytest.raises(UserError, match=r"list\.mp4"):
+        next(read_frames(tmp_path / "list.mp4"))

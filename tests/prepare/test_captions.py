@@ -52,3 +52,9 @@ def test_a_sidecar_gives_the_caption_and_a_column_the_scene(folder):
     (folder / "metadata.csv").write_text("file_name,scene\nday/Shot.1.MP4,town")
     [source] = find_sources(folder, VIDEO_SUFFIXES)
     assert (source.caption, source.scene) == (CAPTION, "town")
+
+
+def test_a_scene_typed_in_two_cases_is_one_scene(folder):
+    (folder / "night.mp4").touch()
+    (folder / "metadata.csv").write_text("file_name,scene\nday/Shot.1.MP4,Town\nnight.mp4,town")
+    assert [source.scene for source in find_sources(folder, VIDEO_SUFFIXES)] == ["Town", "Town"]
