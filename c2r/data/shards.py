@@ -124,6 +124,9 @@ class ShardReader:
     def __len__(self) -> int:
         return self.starts[-1]
 
+    def __iter__(self) -> Iterator[Sample]:
+        return (self[number] for number in range(len(self)))
+
     def __getitem__(self, number: int) -> Sample:
         shard, start, end = self._locate(number)
         with shard.path.open("rb") as file:

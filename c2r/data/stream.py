@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from lightning import LightningDataModule
+from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, IterableDataset, get_worker_info
 
 from c2r.data.seeds import derive_seed
@@ -38,6 +40,10 @@ class Examples(Dataset):
         seed = derive_seed(self.seed, epoch, number)
         with self.reader.decoding(number) as sample:
             return {**self.decode(sample, seed), "seed": seed}
+
+    def first(self, count: int, key: str) -> Tensor:
+        """Stack one tensor of the first `count` examples, or of all if there are fewer."""
+        return torch.stack([self[position][key] for position in range(min(len(self), count))])
 
 
 class Stream(IterableDataset):

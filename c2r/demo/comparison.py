@@ -35,7 +35,7 @@ def compare(
 ) -> tuple[list[Scene], dict[str, Any]]:
     """Return the videos, and the content of `metrics.json`, for one clip of each test scene."""
     reader = ShardReader(shards, read_index(shards, "clips"), "test")
-    samples = {json.loads(reader[i]["json"])["scene"]: reader[i] for i in range(len(reader))}
+    samples = {json.loads(sample["json"])["scene"]: sample for sample in reader}
     reals = [np.stack(list(read_frames(sample["mp4"]))) for sample in samples.values()]
     coarse = [{look: np.stack([LOOKS[look](f) for f in real]) for look in coarsener.looks} for real in reals]
     scores: dict[str, dict[str, list[dict[str, float]]]] = defaultdict(lambda: defaultdict(list))

@@ -65,13 +65,7 @@ class Trainable(LightningModule, ABC):
     def _step(self, batch: Batch, split: str) -> Tensor:
         losses = self.losses(batch)
         for name, value in losses.items():
-            self.log(
-                f"{split}/{name}",
-                value,
-                prog_bar=name == "loss",
-                batch_size=len(batch["seed"]),
-                sync_dist=not self.training,
-            )
+            self.log(f"{split}/{name}", value, batch_size=len(batch["seed"]), sync_dist=not self.training)
         return losses["loss"]
 
     def configure_optimizers(self) -> Optimizer:

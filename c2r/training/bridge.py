@@ -96,8 +96,7 @@ class R2CBridge(Trainable):
     def _fit_palettes(self) -> None:
         for look, palette in zip(self.bridge.looks, self.bridge.palettes, strict=True):
             examples = PairDataModule(self.data.path, self.data.size, 1, [look]).examples("train")
-            images = [examples[i]["coarse"] for i in range(min(len(examples), NUM_PALETTE_IMAGES))]
-            palette.copy_(fit_palette(torch.stack(images), len(palette)))
+            palette.copy_(fit_palette(examples.first(NUM_PALETTE_IMAGES, "coarse"), len(palette)))
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         homography = self.homography if self.training else Homography(strength=0)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch
 from diffusers import UniPCMultistepScheduler, WanPipeline, WanTransformer3DModel
 from torch import Tensor, nn
 from transformers import AutoModelForTextEncoding, AutoTokenizer
@@ -114,8 +113,8 @@ class PriorRecipe(Trainable):
         self.prior.check_clip(self.data.size, self.data.num_frames)
         super().setup(stage)
         if stage == "fit":  # on a resume, the checkpoint's codec then replaces this one
-            examples, settings = self.data.examples("train"), self.codec_settings
-            videos = torch.stack([examples[i]["video"] for i in range(min(len(examples), settings.num_clips))])
+            settings = self.codec_settings
+            videos = self.data.examples("train").first(settings.num_clips, "video")
             self.codec.fit(to_vae_input(videos), settings.whitening, settings.deviation, settings.noise)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
