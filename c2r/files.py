@@ -36,19 +36,17 @@ def write_json(path: Path, content: Any) -> None:
         partial.write_text(json.dumps(content, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
-def read_manifest(path: Path, kinds: tuple[str, ...], version: int, fix: str) -> dict[str, Any]:
-    """Read the manifest of a folder, checking that it is of one of `kinds` and no newer than `version`."""
-    if not path.is_file():
-        raise UserError(f"{path.parent} has no {path.name}; {fix}.")
+def parse_manifest(content: bytes, path: str | Path, kinds: tuple[str, ...], version: int, fix: str) -> dict[str, Any]:
+    """Parse the manifest of a folder, checking that it is of one of `kinds` and no newer than `version`."""
     try:
-        manifest = json.loads(path.read_bytes())
+        manifest = json.loads(content)
         kind, is_newer = manifest["kind"], manifest["format_version"] > version
     except (ValueError, KeyError, TypeError) as error:
         raise UserError(f"{path} is damaged or was not written by c2r; {fix}.") from error
     if is_newer:
         raise UserError(f"{path} has format version {manifest['format_version']}; upgrade c2r to read it.")
     if kind not in kinds:
-        raise UserError(f"{path.parent} is of kind '{kind}', but '{kinds[0]}' is needed here; {fix}.")
+        raise UserError(f"{path} is of kind '{kind}', but '{kinds[0]}' is needed here; {fix}.")
     return manifest
 
 

@@ -11,6 +11,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA GPU")
+
+
 @pytest.fixture(scope="session")
 def root(tmp_path_factory):
     """A folder of tiny footage, its shards, and tiny stand-ins for every pretrained model."""
@@ -18,6 +23,8 @@ def root(tmp_path_factory):
     torch.manual_seed(0)
     tiny.write_footage(root / "footage")
     tiny.write_dino(root / "dino")
+    tiny.write_dinov3(root / "dinov3")
+    tiny.write_rae(root / "rae")
     tiny.write_vgg(root / "vgg")
     tiny.write_wan(root / "wan")
     for part in tiny.text_models():
@@ -39,6 +46,14 @@ def trained(root):
         "adapter": "model",
     }.items():
         assert main(tiny.command("fit", name, root, root / "runs", model__export_dir=root / export)) == 0
+    return root
+
+
+@pytest.fixture(scope="session")
+def paper(root):
+    """`root`, with `paper-bridge`, from two steps of the paper's config on the tiny DINOv3 and RAE decoder."""
+    options = {"model__export_dir": root / "paper-bridge", "trainer__max_steps": 2}
+    assert main(tiny.command("fit", "bridge", root, root / "paper-runs", "paper", **options)) == 0
     return root
 
 

@@ -1,16 +1,31 @@
 """Tiny footage and tiny random models of the real classes, built without a download."""
 
+import json
+
 import numpy as np
 import torch
 from diffusers import AutoencoderKLWan, UniPCMultistepScheduler, WanPipeline, WanTransformer3DModel
+from diffusers.models.autoencoders.autoencoder_rae import RAEDecoder
 from safetensors.torch import save_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 from torchvision.models.vgg import cfgs, make_layers
-from transformers import Dinov2Config, Dinov2Model, PreTrainedTokenizerFast, UMT5Config, UMT5EncoderModel
+from transformers import (
+    Dinov2Config,
+    Dinov2Model,
+    DINOv3ViTConfig,
+    DINOv3ViTModel,
+    PreTrainedTokenizerFast,
+    UMT5Config,
+    UMT5EncoderModel,
+)
 
+from c2r.data.shards import ShardReader, read_index, write_shards
 from c2r.files import shipped
 from c2r.media.frames import resize
 from c2r.media.writing import write_video
+from c2r.models.placement import Placement
+from c2r.models.prior import VideoPrior
+from c2r.models.wan import WanFolder
 
 SIZE = (48, 32)
 NUM_FRAMES = 5
@@ -32,9 +47,58 @@ def write_footage(folder, num_frames=20):
     (folder / "metadata.csv").write_text("file_name,caption\n" + "".join(f"{s}.mp4,a {s} room\n" for s in SCENES))
 
 
+def repack(source, folder, per_shard):
+    """Copy shards into tars of so many samples."""
+    index = read_index(source, "clips", "pairs")
+    settings = {key: index[key] for key in ("kind", "size", "fps", "num_frames", "looks") if key in index}
+    with write_shards(folder, **settings) as writer:
+        for split in ("train", "val", "test"):
+            for number, sample in enumerate(ShardReader(source, index, split)):
+                writer.max_bytes = 1 << 30 if number % per_shard else 0
+                writer.add(split, json.loads(sample["json"])["scene"], sample)
+    return folder
+
+
+def damage(folder, split, number):
+    """Flip one bit, well inside a sample."""
+    shard, within = ShardReader(folder, read_index(folder, "clips", "pairs"), split)._locate(number)
+    content = bytearray((folder / shard["file"]).read_bytes())
+    content[sum(shard["offsets"][within : within + 2]) // 2] ^= 1
+    (folder / shard["file"]).write_bytes(content)
+
+
 def write_dino(folder):
     config = Dinov2Config(hidden_size=32, num_hidden_layers=4, num_attention_heads=2, patch_size=14, image_size=56)
     Dinov2Model(config).save_pretrained(folder)
+
+
+def write_dinov3(folder):
+    """As deep as DINOv3-L, so that the published decoders' blocks exist, with a final norm that is not neutral."""
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2, "num_hidden_layers": 24}
+    dino = DINOv3ViTModel(DINOv3ViTConfig(**sizes, num_register_tokens=4, initializer_range=0.1))
+    torch.nn.init.normal_(dino.norm.weight)
+    dino.save_pretrained(folder)
+
+
+def write_rae(folder, **shape):
+    """Write a decoder as RAEv2 publishes it: a pickled state dict with its own names, and its position table."""
+    small = {
+        "hidden_size": 32,
+        "decoder_hidden_size": 32,
+        "decoder_num_hidden_layers": 2,
+        "decoder_intermediate_size": 32,
+    }
+    stock = RAEDecoder(**small | shape).eval()
+    torch.nn.init.normal_(stock.trainable_cls_token)
+    weights = {"decoder_pos_embed": stock.decoder_pos_embed}
+    for name, tensor in stock.state_dict().items():
+        for ours, theirs in {"to_q": "attention.query", "to_k": "attention.key", "to_v": "attention.value"}.items():
+            name = name.replace(ours, theirs)
+        weights[name.replace("to_out.0", "output.dense")] = tensor
+    path = folder / "stage1/general/dinov3l-k7/decoder.pt"
+    path.parent.mkdir(parents=True)
+    torch.save(weights, path)
+    return stock
 
 
 def write_vgg(folder):
@@ -66,15 +130,43 @@ def write_wan(folder, num_experts=2):
     )
     shape = {"num_attention_heads": 2, "attention_head_dim": 24, "in_channels": 4, "out_channels": 4}
     experts = [
-        WanTransformer3DModel(**shape, text_dim=16, freq_dim=16, ffn_dim=32, num_layers=1) for _ in range(num_experts)
+        WanTransformer3DModel(**shape, text_dim=16, freq_dim=16, ffn_dim=32, num_layers=3) for _ in range(num_experts)
     ]
     scheduler = UniPCMultistepScheduler(prediction_type="flow_prediction", use_flow_sigmas=True, flow_shift=3.0)
     boundary = 0.875 if num_experts == 2 else None
     WanPipeline(*text_models(), vae, scheduler, *experts, boundary_ratio=boundary).save_pretrained(folder)
 
 
-def model_options(name, root):
+def load_prior(folder, dtype=torch.float32):
+    return VideoPrior.load(WanFolder(str(folder)), TEXT_LENGTH, Placement(torch.device("cpu"), dtype))
+
+
+def model_options(name, root, is_mini=True):
     """What points a shipped config at the tiny models under `root`."""
+    if not is_mini:
+        small = {"model.runtime.compile": False, "model.optimization.warmup_steps": 1}
+        common = {"data.num_workers": 0, "data.global_batch_size": 4}
+        options = {
+            "decoder": {"model.encoder.name": root / "dinov3", "model.width": 16, "model.depth": 1},
+            "bridge": small
+            | {
+                "model.decoder.encoder": root / "dinov3",
+                "model.decoder.source": root / "rae",
+                "model.loss.vgg": root / "vgg",
+                "model.head_width": 32,
+            },
+            "adapter": small
+            | {
+                "model.prior": root / "wan",
+                "model.bridge": root / "paper-bridge",
+                "model.widths": '{"control": 32, "fusion": 32}',
+                "model.text_length": TEXT_LENGTH,
+                "model.sampling.num_inference_steps": 4,
+                "model.sampling.size": list(SIZE),
+                "data.num_frames": NUM_FRAMES,
+            },
+        }
+        return options[name] | common
     options = {
         "decoder": {"model.encoder.name": root / "dino", "model.width": 16},
         "bridge": {"model.decoder": root / "decoder", "model.loss.vgg": root / "vgg", "model.head_width": 32},
@@ -88,11 +180,10 @@ def model_options(name, root):
     return options[name]
 
 
-def command(verb, name, root, output, **overrides):
+def command(verb, name, root, output, scale="mini", overlays=(), **overrides):
     """The command line that runs a shipped config on tiny shards. In `overrides`, write `__` for a dot."""
     options = {
-        "config": overrides.pop("config", shipped(f"configs/{name}/mini.yaml")),
-        **model_options(name, root),
+        **model_options(name, root, scale == "mini"),
         "model.export_dir": output / "export",
         "data.path": root / ("pairs" if name in ("decoder", "bridge") else "clips"),
         "data.size": list(SIZE),
@@ -104,4 +195,5 @@ def command(verb, name, root, output, **overrides):
         "trainer.default_root_dir": output / "logs",
         **{key.replace("__", "."): value for key, value in overrides.items()},
     }
-    return [verb, *(f"--{key}={value}" for key, value in options.items())]
+    configs = [f"--config={shipped(f'configs/{path}.yaml')}" for path in (f"{name}/{scale}", *overlays)]
+    return [verb, *configs, *(f"--{key}={value}" for key, value in options.items() if value is not None)]

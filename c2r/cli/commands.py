@@ -29,6 +29,30 @@ def train(arguments: Sequence[str]) -> None:
     launch(arguments)
 
 
+def plan(arguments: Sequence[str]) -> None:
+    """`c2r plan`."""
+    from c2r.planning.report import report
+
+    report(arguments[1:])
+
+
+def check(arguments: Sequence[str]) -> None:
+    """`c2r check`."""
+    from c2r.training.check import check
+
+    check(arguments[1:])
+
+
+def combine(options: Namespace) -> None:
+    """`c2r combine`."""
+    require_vacant(options.output)
+
+    from c2r.models.combining import combine
+
+    combine(options.exports[0], options.exports[1], options.output)
+    print(options.output)
+
+
 def coarsen(options: Namespace) -> None:
     """`c2r coarsen`."""
     fps = _check_files(options)

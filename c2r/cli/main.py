@@ -15,6 +15,8 @@ TRAINER_COMMANDS = {
     "validate": "score a checkpoint on the validation scenes",
     "test": "score a checkpoint on the test scenes",
     "predict": "write a checkpoint's pictures or videos for the test scenes",
+    "plan": "count a config's parameters, and estimate its memory and GPU-hours, offline",
+    "check": "fetch a config's weights and prove them on one batch before a long run",
 }
 
 
@@ -39,6 +41,11 @@ def build_parser() -> argparse.ArgumentParser:
 
     for name, description in TRAINER_COMMANDS.items():
         subparsers.add_parser(name, help=description)
+
+    combine = subparsers.add_parser("combine", help="join two exports of one expert each into a model")
+    combine.add_argument("exports", type=Path, nargs=2, metavar="DIR", help="trained with `model.expert`")
+    combine.add_argument("--output", type=Path, required=True, metavar="DIR")
+    combine.set_defaults(run=commands.combine)
 
     coarsen = subparsers.add_parser("coarsen", help="real video to pseudo-coarse video")
     coarsen.add_argument("--bridge", required=True, metavar="DIR", help="an exported bridge")
@@ -68,7 +75,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with quiet_libraries():
             if arguments and arguments[0] in TRAINER_COMMANDS:
-                commands.train(arguments)
+                getattr(commands, arguments[0], commands.train)(arguments)
             else:
                 options = build_parser().parse_args(arguments)
                 options.run(options)

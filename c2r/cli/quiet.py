@@ -12,6 +12,8 @@ _EXPECTED_WARNINGS = (
     ".*resuming from a checkpoint that ended before the epoch ended",  # the stream finds its own place
     "Mismatch dtype between input and weight",  # Wan's RMSNorm under autocast
     "Total length of `list` across ranks is zero",  # no validation scenes
+    "FSDP2-wrapped module .* returned a view",  # nothing changes it in place
+    "Grad strides do not match bucket view",  # DINOv3's registers, in a dimension of size 1
     "Found .* in eval mode at the start of training",
 )
 
@@ -24,7 +26,11 @@ def quiet_libraries() -> Iterator[None]:
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("JSONARGPARSE_DEPRECATION_WARNINGS", "off")
-    for name in ("lightning.pytorch.utilities.rank_zero", "lightning.fabric.utilities.seed"):
+    for name in (
+        "lightning.pytorch.utilities.rank_zero",
+        "lightning.fabric.utilities.seed",
+        "lightning.fabric.utilities.distributed",
+    ):
         logging.getLogger(name).setLevel(logging.WARNING)
     with warnings.catch_warnings():
         for message in _EXPECTED_WARNINGS:

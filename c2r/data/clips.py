@@ -10,9 +10,10 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from c2r.data.loading import ShardDataModule
 from c2r.data.seeds import pick
 from c2r.data.shards import Sample
-from c2r.data.stream import Batch, ShardDataModule
+from c2r.data.stream import Batch
 from c2r.errors import UserError
 from c2r.media.frames import Frames, crop
 from c2r.media.reading import read_frames
@@ -42,24 +43,26 @@ class ClipDataModule(ShardDataModule):
 
     def __init__(
         self,
-        path: Path,
+        path: str | Path,
         size: tuple[int, int],
         num_frames: int,
         batch_size: int,
         num_workers: int = 0,
         seed: int = 0,
+        global_batch_size: int | None = None,
     ) -> None:
         """Open the shards.
 
         Args:
-            path: A folder made by a clips recipe or by the cache recipe.
+            path: A folder or URL made by a clips recipe or by the cache recipe.
             size: Width and height. Other sizes are cropped to this aspect and resized.
             num_frames: Frames in a training clip. Longer clips give a random stretch of this length.
             batch_size: Clips on each device.
             num_workers: Loader processes on each rank.
             seed: Decides the order, and everything random about each sample.
+            global_batch_size: Samples in an optimiser step, over all devices. Gradient accumulation follows from it.
         """
-        super().__init__(path, ("clips", "cache"), batch_size, num_workers, seed)
+        super().__init__(path, ("clips", "cache"), batch_size, num_workers, seed, global_batch_size)
         self.size, self.num_frames = size, num_frames
         self.fps: float = self.index["fps"]
         self.is_cache: bool = self.index["kind"] == "cache"
@@ -78,4 +81,6 @@ class ClipDataModule(ShardDataModule):
         start = pick(self.index["num_frames"] - self.num_frames + 1, seed, "start")
         frames = itertools.islice(read_frames(sample["mp4"]), start, start + self.num_frames)
         video = torch.from_numpy(np.stack([crop(frame, self.size) for frame in frames]))
+        if len(video) < self.num_frames:
+            raise ValueError(f"its video ends after {start + len(video)} frames")
         return {"video": video.permute(0, 3, 1, 2), "caption": sample["txt"].decode()}

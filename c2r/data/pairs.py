@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 
+from c2r.data.loading import ShardDataModule
 from c2r.data.seeds import pick
 from c2r.data.shards import Sample
-from c2r.data.stream import Batch, ShardDataModule
+from c2r.data.stream import Batch
 from c2r.errors import UserError
 from c2r.media.frames import Frame, crop, decode_png, encode_png
 
@@ -24,24 +25,26 @@ class PairDataModule(ShardDataModule):
 
     def __init__(
         self,
-        path: Path,
+        path: str | Path,
         size: tuple[int, int],
         batch_size: int,
         looks: list[str] | None = None,
         num_workers: int = 0,
         seed: int = 0,
+        global_batch_size: int | None = None,
     ) -> None:
         """Open the shards.
 
         Args:
-            path: A folder made by a pairs recipe.
+            path: A folder or URL made by a pairs recipe.
             size: Width and height. Other sizes are cropped to this aspect and resized.
             batch_size: Pairs on each device.
             looks: The looks to draw from, one for each use of an image. By default, all in the shards.
             num_workers: Loader processes on each rank.
             seed: Decides the order, and everything random about each sample.
+            global_batch_size: Samples in an optimiser step, over all devices. Gradient accumulation follows from it.
         """
-        super().__init__(path, ("pairs",), batch_size, num_workers, seed)
+        super().__init__(path, ("pairs",), batch_size, num_workers, seed, global_batch_size)
         self.size = size
         self.looks: list[str] = looks or self.index["looks"]
         if unknown := sorted(set(self.looks) - set(self.index["looks"])):

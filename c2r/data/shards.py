@@ -5,9 +5,10 @@ import hashlib
 import io
 import itertools
 import tarfile
+import zlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,8 +16,9 @@ import webdataset as wds
 from safetensors import SafetensorError
 from webdataset.tariterators import tar_file_iterator
 
+from c2r.data.storage import Folder
 from c2r.errors import UserError
-from c2r.files import read_manifest, require_vacant, staged, write_json
+from c2r.files import parse_manifest, require_vacant, staged, write_json
 
 FORMAT_VERSION = 1
 INDEX = "index.json"
@@ -25,6 +27,10 @@ Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
 Sample = dict[str, bytes]
 """The files of one sample, by suffix. They stay bytes: webdataset's own decoder would unpickle."""
+
+
+class DamagedSample(UserError):
+    """One sample is unreadable, though its shard can be reached."""
 
 
 class _Tar:
@@ -45,14 +51,19 @@ class _Tar:
         self.file.close()
 
     def describe(self) -> dict[str, Any]:
+        whole, crcs = hashlib.sha256(), []
         with self.path.open("rb") as file:
-            checksum = hashlib.file_digest(file, "sha256").hexdigest()
+            for start, end in itertools.pairwise(self.offsets):
+                whole.update(content := file.read(end - start))
+                crcs.append(zlib.crc32(content))
+            whole.update(file.read())
         return {
             "file": self.path.name,
             "split": self.split,
             "count": len(self.offsets) - 1,
-            "sha256": checksum,
+            "sha256": whole.hexdigest(),
             "offsets": self.offsets,
+            "crc32": crcs,
         }
 
 
@@ -99,27 +110,27 @@ def write_shards(folder: Path, kind: str, max_bytes: int = 1 << 30, **settings: 
         write_json(partial / INDEX, index)
 
 
-def read_index(folder: Path, *kinds: str) -> dict[str, Any]:
+def read_index(location: str | Path, *kinds: str) -> dict[str, Any]:
     """Read the index of a set of shards of one of these kinds."""
-    return read_manifest(folder / INDEX, kinds, FORMAT_VERSION, "give a folder made by `c2r prepare`")
-
-
-@dataclass(frozen=True)
-class _Shard:
-    path: Path
-    offsets: list[int]
+    folder, fix = Folder(location), "give a folder made by `c2r prepare`"
+    try:
+        return parse_manifest(folder.read(INDEX), folder.path(INDEX), kinds, FORMAT_VERSION, fix)
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise UserError(f"{folder} has no {INDEX}; {fix}.") from error
 
 
 class ShardReader:
     """The samples of one split, as a sequence. Each is read from its tar when asked for."""
 
-    def __init__(self, folder: Path, index: dict[str, Any], split: Split) -> None:
-        entries = [entry for entry in index["shards"] if entry["split"] == split]
-        self.shards = [_Shard(folder / Path(entry["file"]).name, entry["offsets"]) for entry in entries]
-        self.starts = list(itertools.accumulate((entry["count"] for entry in entries), initial=0))
-        for shard in self.shards:
-            if not shard.path.is_file() or shard.path.stat().st_size < shard.offsets[-1]:
-                raise UserError(f"{shard.path} is missing or cut short; copy or prepare it again.")
+    def __init__(self, location: str | Path, index: dict[str, Any], split: Split) -> None:
+        self.folder = Folder(location)
+        self.shards = [shard for shard in index["shards"] if shard["split"] == split]
+        self.starts = list(itertools.accumulate((shard["count"] for shard in self.shards), initial=0))
+        with ThreadPoolExecutor(16) as pool:
+            sizes = list(pool.map(self.folder.size, (shard["file"] for shard in self.shards)))
+        for shard, size in zip(self.shards, sizes, strict=True):
+            if size is not None and size < shard["offsets"][-1]:
+                raise UserError(f"{self.folder.path(shard['file'])} is missing or cut short; copy or prepare it again.")
 
     def __len__(self) -> int:
         return self.starts[-1]
@@ -128,24 +139,36 @@ class ShardReader:
         return (self[number] for number in range(len(self)))
 
     def __getitem__(self, number: int) -> Sample:
-        shard, start, end = self._locate(number)
-        with shard.path.open("rb") as file:
-            file.seek(start)
-            members = tar_file_iterator(io.BytesIO(file.read(end - start)))
-        return {member["fname"].partition(".")[2]: member["data"] for member in members}
+        shard, within = self._locate(number)
+        start, end = shard["offsets"][within : within + 2]
+        content = self.folder.read(shard["file"], start, end, patient=True)
+        if "crc32" in shard and zlib.crc32(content) != shard["crc32"][within]:
+            raise self._damaged(number, "its checksum is wrong")
+        with self._naming_damage(number):
+            members = tar_file_iterator(io.BytesIO(content))
+            return {member["fname"].partition(".")[2]: member["data"] for member in members}
 
     @contextmanager
     def decoding(self, number: int) -> Iterator[Sample]:
-        """Yield a sample, and name its shard if it proves unreadable."""
-        try:
-            yield self[number]
-        except (KeyError, ValueError, UserError, SafetensorError, tarfile.TarError) as error:
-            path = self._locate(number)[0].path
-            raise UserError(f"{path} has a damaged sample ({error!r}); copy or prepare it again.") from error
+        """Yield a sample. A failure to decode it becomes a `DamagedSample`; a failure to reach it does not."""
+        sample = self[number]
+        with self._naming_damage(number):
+            yield sample
 
-    def _locate(self, number: int) -> tuple[_Shard, int, int]:
+    @contextmanager
+    def _naming_damage(self, number: int) -> Iterator[None]:
+        try:
+            yield
+        except (KeyError, ValueError, UserError, SafetensorError, tarfile.TarError) as error:
+            raise self._damaged(number, repr(error)) from error
+
+    def _damaged(self, number: int, cause: str) -> DamagedSample:
+        shard, within = self._locate(number)
+        path = self.folder.path(shard["file"])
+        return DamagedSample(f"{path} has a damaged sample (number {within}: {cause}); copy or prepare it again.")
+
+    def _locate(self, number: int) -> tuple[dict[str, Any], int]:
         if not 0 <= number < len(self):
             raise IndexError(number)
         which = bisect.bisect_right(self.starts, number) - 1
-        shard, within = self.shards[which], number - self.starts[which]
-        return shard, shard.offsets[within], shard.offsets[within + 1]
+        return self.shards[which], number - self.starts[which]

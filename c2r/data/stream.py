@@ -1,21 +1,21 @@
-"""Stream shards in an order that depends only on a seed, and the data module built on that."""
+"""Stream shards in an order that depends only on a seed."""
 
 import itertools
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from lightning import LightningDataModule
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset, IterableDataset, get_worker_info
+from torch.utils.data import Dataset, IterableDataset, get_worker_info
 
-from c2r.data.seeds import derive_seed
-from c2r.data.shards import Sample, ShardReader, Split, read_index
+from c2r.console import say
+from c2r.data.seeds import derive_seed, pick
+from c2r.data.shards import DamagedSample, Sample, ShardReader
 from c2r.errors import UserError
+
+MAX_DAMAGED_IN_A_ROW = 10
 
 Batch = dict[str, Any]
 
@@ -35,11 +35,18 @@ class Examples(Dataset):
         return len(self.reader)
 
     def __getitem__(self, position: int) -> Batch:
+        """A damaged sample gives its place to another, chosen by its seed, so that all ranks stay in step."""
         epoch, offset = divmod(position, len(self))
         number = int(_permutation(derive_seed(self.seed, epoch), len(self))[offset])
         seed = derive_seed(self.seed, epoch, number)
-        with self.reader.decoding(number) as sample:
-            return {**self.decode(sample, seed), "seed": seed}
+        for num_skipped in range(MAX_DAMAGED_IN_A_ROW):
+            try:
+                with self.reader.decoding(number) as sample:
+                    return {**self.decode(sample, seed), "seed": seed, "num_skipped": num_skipped}
+            except DamagedSample as error:
+                say(f"Skipped: {error}")
+                number, last_error = pick(len(self), seed, num_skipped), error
+        raise UserError(f"{MAX_DAMAGED_IN_A_ROW} samples in a row are unreadable. {last_error}")
 
     def first(self, count: int, key: str) -> Tensor:
         """Stack one tensor of the first `count` examples, or of all if there are fewer."""
@@ -47,7 +54,7 @@ class Examples(Dataset):
 
 
 class Stream(IterableDataset):
-    """One rank's share of the endless stream. Batches are dealt to ranks, then to workers, in turn."""
+    """One rank's share of the endless stream, from position `start`. Batches are dealt to ranks, then to workers."""
 
     def __init__(self, examples: Examples, batch_size: int, start: int, rank: int, world_size: int) -> None:
         self.examples, self.batch_size = examples, batch_size
@@ -56,48 +63,6 @@ class Stream(IterableDataset):
     def __iter__(self) -> Iterator[Batch]:
         worker = get_worker_info()
         worker_id, num_workers = (worker.id, worker.num_workers) if worker else (0, 1)
-        for batch in itertools.count(self.start + worker_id, num_workers):
-            first = (batch * self.world_size + self.rank) * self.batch_size
+        for batch in itertools.count(worker_id, num_workers):
+            first = self.start + (batch * self.world_size + self.rank) * self.batch_size
             yield from (self.examples[position] for position in range(first, first + self.batch_size))
-
-
-class ShardDataModule(LightningDataModule, ABC):
-    """Loaders for a folder of shards. Training is counted in steps, and resumes where it stopped."""
-
-    def __init__(self, path: Path, kinds: tuple[str, ...], batch_size: int, num_workers: int, seed: int) -> None:
-        super().__init__()
-        self.path, self.batch_size, self.num_workers, self.seed = Path(path), batch_size, num_workers, seed
-        self.index = read_index(self.path, *kinds)
-
-    @abstractmethod
-    def decode(self, sample: Sample, seed: int) -> Batch:
-        """Turn a sample's files into tensors, taking any random choice from `seed`."""
-
-    def examples(self, split: Split) -> Examples:
-        """Return one split, which must not be empty."""
-        reader = ShardReader(self.path, self.index, split)
-        if not len(reader):
-            raise UserError(f"{self.path} has no '{split}' samples; prepare it with other `val` and `test`.")
-        return Examples(reader, self.decode, self.seed)
-
-    def train_dataloader(self) -> DataLoader:
-        start, rank, world_size = 0, 0, 1
-        if trainer := self.trainer:
-            start = trainer.global_step * trainer.accumulate_grad_batches
-            rank, world_size = trainer.global_rank, trainer.world_size
-        return self._loader(Stream(self.examples("train"), self.batch_size, start, rank, world_size))
-
-    def val_dataloader(self) -> DataLoader | list[DataLoader]:
-        if not self.index["scenes"]["val"] and self.trainer and self.trainer.state.fn == "fit":
-            return []
-        return self._loader(self.examples("val"))
-
-    def test_dataloader(self) -> DataLoader:
-        return self._loader(self.examples("test"))
-
-    def predict_dataloader(self) -> DataLoader:
-        return self.test_dataloader()
-
-    def _loader(self, dataset: Dataset) -> DataLoader:
-        on_gpu = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
-        return DataLoader(dataset, batch_size=self.batch_size, num_workers=self.num_workers, pin_memory=on_gpu)

@@ -26,7 +26,6 @@ from c2r.models.perceptual import Perceptual
 from c2r.models.precision import best_device
 from c2r.prepare.recipes import load_recipe
 from c2r.prepare.sources import find_sources
-from c2r.training.callbacks import CHECKPOINT_NAME
 from c2r.training.launch import launch
 
 EXPORTS = {"decoder": "decoder", "bridge": "bridge", "prior": "prior", "adapter": "model"}
@@ -100,18 +99,15 @@ class Demo:
         load_recipe([shipped("data_recipes/mini/cache.yaml")], overrides).run()
 
     def _fit(self, name: str, shards: str, *inputs: str) -> None:
-        logs = self.output / "logs"
         options = {
             "config": shipped(f"configs/{name}/mini.yaml"),
             "data.path": self.output / "data" / shards,
             "model.export_dir": self.output / EXPORTS[name],
             **{f"model.{part}": self.output / part for part in inputs},
-            "trainer.default_root_dir": logs,
+            "trainer.default_root_dir": self.output / "logs",
             "trainer.max_time": json.dumps({"seconds": self._time_allowed(name)}),
             **self.settings[name],
         }
-        if checkpoints := list((logs / name).glob(f"version_*/{CHECKPOINT_NAME}")):
-            options["ckpt_path"] = max(checkpoints, key=lambda path: path.stat().st_mtime)
         launch(["fit", *(f"--{key}={value}" for key, value in options.items())])
 
     def _time_allowed(self, name: str) -> int:

@@ -15,7 +15,8 @@ from c2r.media.frames import Frame, resize, size_of
 from c2r.media.video import Video, VideoSource, fit_video
 from c2r.models.controlled import ControlledWan
 from c2r.models.exports import locate_export
-from c2r.models.precision import best_device, has_fast_bf16
+from c2r.models.placement import Placement
+from c2r.models.precision import best_device, frozen_dtype
 from c2r.models.tensors import to_frames, to_tensor
 
 SEED = 4321
@@ -51,8 +52,7 @@ class C2RPipeline:
             dtype: The prior's. By default bf16 on a GPU that has it, and fp32 elsewhere.
         """
         device = torch.device(device or best_device())
-        dtype = dtype or (torch.bfloat16 if device.type == "cuda" and has_fast_bf16(device) else torch.float32)
-        return cls(ControlledWan.load(locate_export(model), prior, dtype).to(device))
+        return cls(ControlledWan.load(locate_export(model), prior, Placement(device, dtype or frozen_dtype(device))))
 
     def __call__(self, video: VideoSource, prompt: str, **options: Any) -> Video:
         """Generate the whole video in memory. The arguments are those of `stream`."""
@@ -89,12 +89,14 @@ class C2RPipeline:
             "negative_prompt": negative_prompt,
             "num_inference_steps": num_inference_steps,
             "guidance_scale": guidance_scale,
+            "guidance_scale_2": guidance_scale,
         }
         sampling = dataclasses.replace(self.model.sampling, **{k: v for k, v in given.items() if v is not None})
         if sampling.num_inference_steps < 1:
             raise UserError(f"{sampling.num_inference_steps} denoising steps make no video; ask for 1 or more.")
         encoder, prior, clip = self.model.encoder, self.model.prior, self.model.clip
-        coarse = fit_video(video, self.fps, clip.size, np.lcm(prior.size_multiple, encoder.spec.cell).item())
+        size = sampling.size or clip.size
+        coarse = fit_video(video, self.fps, size, np.lcm(prior.size_multiple, encoder.spec.cell).item())
         frames = progress(coarse.frames, "Generating", coarse.num_frames) if show_progress else coarse.frames
         text, generator = prior.encode_text([prompt]), torch.Generator().manual_seed(seed)
         overlap = min(1, clip.num_frames - 1)

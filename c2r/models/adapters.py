@@ -1,6 +1,6 @@
 """The control and fusion adapters, and the hook that joins them to a stock Wan."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, cast
@@ -86,28 +86,32 @@ class _Steer:
 
     def __call__(self, embedded: Tensor) -> Tensor:
         x = embedded.movedim(1, -1)  # (batch, time, rows, columns, width)
-        if self.tokens is None:
-            self.tokens = self.adapter.control(self.features.float(), x.shape[1:4])
-        y = x.float() + self.tokens
-        return (y + self.adapter.fusion(y)).to(embedded.dtype).movedim(-1, 1)
+        with torch.autocast(x.device.type, torch.bfloat16, enabled=x.dtype == torch.bfloat16):
+            if self.tokens is None:
+                self.tokens = self.adapter.control(self.features.float(), x.shape[1:4])
+            y = x.float() + self.tokens
+            return (y + self.adapter.fusion(y)).to(embedded.dtype).movedim(-1, 1)
 
 
-class Adapters(nn.ModuleList):
-    """One `ExpertAdapter` for each expert. They share nothing."""
+class Adapters(nn.ModuleDict):
+    """An `ExpertAdapter` for each of these experts, under its number. They share nothing."""
 
-    def __init__(self, num_experts: int, feature_dim: int, model_dim: int, widths: AdapterWidths) -> None:
-        super().__init__(ExpertAdapter(feature_dim, model_dim, widths) for _ in range(num_experts))
+    def __init__(self, experts: Iterable[int], feature_dim: int, model_dim: int, widths: AdapterWidths) -> None:
+        super().__init__({str(expert): ExpertAdapter(feature_dim, model_dim, widths) for expert in experts})
         self.widths = widths
 
-    def steering(self, experts: Sequence[Any], features: Tensor) -> AbstractContextManager[None]:
+    def steering(self, experts: Mapping[int, Any], features: Tensor) -> AbstractContextManager[None]:
         """Within this block the experts follow features of shape (batch, frames, rows, columns, dim)."""
-        return after_patch_embedding(experts, [_Steer(cast(ExpertAdapter, adapter), features) for adapter in self])
+        steers = {
+            expert: _Steer(cast(ExpertAdapter, self[str(number)]), features) for number, expert in experts.items()
+        }
+        return after_patch_embedding(steers)
 
 
 @contextmanager
-def after_patch_embedding(experts: Sequence[Any], changes: Sequence[Callable[[Tensor], Tensor]]) -> Iterator[None]:
+def after_patch_embedding(changes: Mapping[Any, Callable[[Tensor], Tensor]]) -> Iterator[None]:
     """Within this block, pass each expert's (batch, width, time, rows, columns) embedding through its change."""
     with ExitStack() as hooks:
-        for expert, change in zip(experts, changes, strict=True):
+        for expert, change in changes.items():
             hooks.enter_context(expert.patch_embedding.register_forward_hook(lambda _m, _i, x, f=change: f(x)))
         yield

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from c2r.errors import UserError
-from c2r.models.decoder import PixelDecoder
+from c2r.models.decoder import PixelDecoder, draw, load_decoder, save_decoder
 from c2r.models.encoder import FRAMES_PER_PASS, DinoEncoder
-from c2r.models.exports import licences, load_weights, read_export, write_export
+from c2r.models.exports import load_weights, read_export, write_export
 from c2r.models.layers import ZeroMLP
 from c2r.models.palette import snap
 from c2r.models.precision import device_precision
-from c2r.models.tensors import to_uint8, to_unit
+from c2r.models.tensors import to_unit
 
 
 class Bridge(nn.Module):
@@ -57,14 +57,13 @@ class Coarsener(nn.Module):
         """Map uint8 (frames, 3, height, width) to the same. An actual coarse video has 8 bits too."""
         with device_precision(real.device):
             parts = [
-                to_uint8(self.decoder(self.bridge(to_unit(part).contiguous(), [look] * len(part))))
+                draw(self.decoder, self.bridge(to_unit(part).contiguous(), [look] * len(part)))
                 for part in real.split(FRAMES_PER_PASS)
             ]
         return snap(torch.cat(parts), self.bridge.palettes[self.bridge.index(look)])
 
     def save(self, folder: Path) -> None:
         """Export the bridge, with a copy of its decoder."""
-        encoder = self.decoder.encoder
         shape = {
             "looks": self.looks,
             "head_width": self.bridge.head_width,
@@ -73,19 +72,19 @@ class Coarsener(nn.Module):
         with write_export(
             folder,
             "bridge",
-            self.bridge,
+            self.bridge.state_dict(),
             shape=shape,
             size=self.size,
-            encoder=encoder,
-            licences=licences(encoder["name"]),
+            encoder=self.decoder.encoder,
+            licences=self.decoder.licences,
         ) as partial:
-            self.decoder.save(partial / "decoder")
+            save_decoder(self.decoder, partial / "decoder")
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         """Load an export, frozen."""
         manifest = read_export(folder, "bridge")
-        decoder = PixelDecoder.load(folder / "decoder")
+        decoder = load_decoder(folder / "decoder")
         if decoder.encoder != manifest["encoder"]:
             raise UserError(f"{folder / 'decoder'} reads another encoder's features; restore the bridge's own.")
         bridge = Bridge(DinoEncoder.from_description(manifest["encoder"]), **manifest["shape"])

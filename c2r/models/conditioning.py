@@ -1,38 +1,39 @@
 """Everything frozen that stands between a real clip and the adapters' loss."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-import torch
 from torch import Tensor
 
 from c2r.models.bridge import Coarsener
 from c2r.models.encoder import DinoEncoder
+from c2r.models.placement import Placement
 from c2r.models.pretrained import fingerprint
 from c2r.models.prior import VideoPrior
+from c2r.models.wan import WanFolder
 
 
 class Conditioner:
-    """Makes a clip's training tensors, the same way on the fly and for the cache."""
+    """Makes a clip's training tensors, the same way on the fly and for the cache. Call `place` first."""
+
+    prior: VideoPrior
 
     def __init__(self, bridge: Path, prior: str, text_length: int) -> None:
         self.coarsener = Coarsener.load(bridge)
         self.encoder = DinoEncoder.from_description(self.coarsener.decoder.encoder)
-        self.prior = VideoPrior.load(prior, text_length)
-
-    def to(self, device: torch.device) -> Self:
-        """Move every network."""
-        for network in (self.coarsener, self.encoder, self.prior):
-            network.to(device)
-        return self
-
-    def identity(self) -> dict[str, Any]:
-        """Say what the tensors depend on, so that a cache made another way can be refused."""
-        return {
+        self.wan = WanFolder(prior)
+        self.identity: dict[str, Any] = {
             "bridge": fingerprint(self.coarsener.parameters()),
-            "prior": self.prior.fingerprint(),
-            "text_length": self.prior.text_length,
+            "prior": self.wan.fingerprint,
+            "text_length": text_length,
         }
+        """What the tensors depend on, so that a cache made another way can be refused."""
+
+    def place(self, placement: Placement, experts: list[int]) -> None:
+        """Load Wan with these experts, which waits until now because only its shard of them may fit a rank."""
+        self.prior = VideoPrior.load(self.wan, self.identity["text_length"], placement, experts)
+        placement.put(self.encoder, self.coarsener.bridge.backbone, self.coarsener.decoder)
+        self.coarsener.to(placement.device)
 
     def __call__(self, video: Tensor, caption: str, look: str) -> dict[str, Tensor]:
         """Map one uint8 (frames, 3, height, width) clip to its `latents`, `control` and `text`.

@@ -11,8 +11,10 @@ from c2r.errors import UserError
 from c2r.models.adapters import Adapters, AdapterWidths
 from c2r.models.encoder import DinoEncoder
 from c2r.models.exports import licences, load_weights, read_export, write_export
+from c2r.models.placement import Placement
 from c2r.models.pretrained import locator
 from c2r.models.prior import Sampling, VideoPrior
+from c2r.models.wan import EXPERT_NAMES, WanFolder
 
 BUNDLED_PRIOR = "prior"
 
@@ -36,12 +38,6 @@ class ControlledWan:
     clip: ClipShape
     sampling: Sampling
 
-    def to(self, device: torch.device) -> Self:
-        """Move every network."""
-        for network in (self.encoder, self.prior, self.adapters):
-            network.to(device)
-        return self
-
     @torch.no_grad()
     def sample(
         self,
@@ -57,37 +53,41 @@ class ControlledWan:
         with self.adapters.steering(self.prior.experts, control):
             return self.prior.sample(text, size, num_frames, sampling, generator, start)
 
-    def save(self, folder: Path, prior_name: str, bundle_prior: bool) -> None:
+    def save(self, folder: Path, wan: WanFolder, bundle_prior: bool, inherited: dict[str, str]) -> None:
         """Export the adapters. With `bundle_prior` the prior is saved beside them; otherwise it is named."""
-        encoder = self.encoder.describe()
+        is_whole = len(self.adapters) == len(wan.parts)
         with write_export(
             folder,
             "model",
-            self.adapters,
+            self.adapters.state_dict(),
+            expert=None if is_whole else EXPERT_NAMES[int(next(iter(self.adapters)))],
             widths=asdict(self.adapters.widths),
             clip=asdict(self.clip),
             sampling=asdict(self.sampling),
-            encoder=encoder,
+            encoder=self.encoder.describe(),
             prior={
-                "name": None if bundle_prior else locator(prior_name),
-                "fingerprint": self.prior.fingerprint(),
+                "name": None if bundle_prior else locator(wan.name),
+                "fingerprint": wan.fingerprint,
                 "text_length": self.prior.text_length,
             },
-            licences=licences(encoder["name"], prior_name),
+            licences=inherited | licences(wan.name),
         ) as partial:
             if bundle_prior:
-                self.prior.pipeline.save_pretrained(partial / BUNDLED_PRIOR)
+                wan.copy(partial / BUNDLED_PRIOR)
 
     @classmethod
-    def load(cls, folder: Path, prior_name: str | None, dtype: torch.dtype) -> Self:
+    def load(cls, folder: Path, prior_name: str | None, placement: Placement) -> Self:
         """Load an export. `prior_name` says where its prior is now, if that has moved."""
         manifest = read_export(folder, "model")
-        prior_name = prior_name or manifest["prior"]["name"] or str(folder / BUNDLED_PRIOR)
+        if expert := manifest["expert"]:
+            raise UserError(f"{folder} has only the {expert} expert's adapters; join the other's with `c2r combine`.")
         encoder = DinoEncoder.from_description(manifest["encoder"])
-        prior = VideoPrior.load(prior_name, manifest["prior"]["text_length"], dtype)
-        if prior.fingerprint() != manifest["prior"]["fingerprint"]:
-            raise UserError(f"{folder} was trained on another prior than {prior_name}; give its own as `prior`.")
-        adapters = Adapters(len(prior.experts), encoder.dim, prior.width, AdapterWidths(**manifest["widths"]))
+        wan = WanFolder(prior_name or manifest["prior"]["name"] or str(folder / BUNDLED_PRIOR))
+        if wan.fingerprint != manifest["prior"]["fingerprint"]:
+            raise UserError(f"{folder} was trained on another prior than {wan.name}; give its own as `prior`.")
+        adapters = Adapters(range(len(wan.parts)), encoder.dim, wan.width, AdapterWidths(**manifest["widths"]))
         load_weights(adapters, folder)
+        placement.put(encoder, adapters.requires_grad_(False).eval())
+        prior = VideoPrior.load(wan, manifest["prior"]["text_length"], placement)
         clip = ClipShape(**manifest["clip"] | {"size": tuple(manifest["clip"]["size"])})
-        return cls(encoder, prior, adapters.requires_grad_(False).eval(), clip, Sampling(**manifest["sampling"]))
+        return cls(encoder, prior, adapters, clip, Sampling(**manifest["sampling"]))

@@ -1,5 +1,6 @@
 """DINO features on a grid."""
 
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel
 
 from c2r.errors import UserError
+from c2r.models.blocks import blocks_of
 from c2r.models.precision import device_precision
 from c2r.models.pretrained import fingerprint, loading, locator
 from c2r.models.tensors import to_unit
@@ -27,40 +29,33 @@ class EncoderSpec:
         name: A transformers DINO model: a hub id or a folder.
         blocks: The blocks to average, counted from 0. Later ones are not loaded.
         cell: Image pixels on each side of one feature. Images are resized so that this is one DINO patch.
+        add_mean: Add the mean of the last block's tokens to every feature, as RAEv2's decoders expect.
     """
 
     name: str
     blocks: list[int]
     cell: int
+    add_mean: bool = False
+
+    @classmethod
+    def described(cls, description: dict[str, Any]) -> Self:
+        """Read back what `DinoEncoder.describe` wrote."""
+        return cls(**{key: value for key, value in description.items() if key != "fingerprint"})
 
 
 class DinoEncoder(nn.Module):
     """The mean of some blocks' patch tokens, each after a LayerNorm without affine."""
 
-    def __init__(self, spec: EncoderSpec) -> None:
+    def __init__(self, spec: EncoderSpec, config: Any = None) -> None:
+        """Load the pretrained model or, given its `config`, build one without reading any weights."""
         super().__init__()
         self.spec = spec
-        with loading(spec.name):
-            config = AutoConfig.from_pretrained(spec.name, trust_remote_code=False)
-            if not spec.blocks or not all(0 <= block < config.num_hidden_layers for block in spec.blocks):
-                raise UserError(f"{spec.name} has blocks 0 to {config.num_hidden_layers - 1}; fix `blocks`.")
-            config.num_hidden_layers = max(spec.blocks) + 1
-            config.out_features = config.out_indices = None
-            self.dino, report = AutoModel.from_pretrained(
-                spec.name,
-                config=config,
-                use_safetensors=True,
-                trust_remote_code=False,
-                dtype=torch.float32,
-                output_loading_info=True,
-            )
-        if report["missing_keys"]:
-            raise UserError(f"{spec.name} lacks {min(report['missing_keys'])}; download it again.")
-        self.dim: int = config.hidden_size
-        self.patch_size: int = config.patch_size
-        # Neither takes part in the features, and DDP rejects parameters that never get a gradient.
+        self.dino = _load(spec) if config is None else AutoModel.from_config(_cut(config, spec))
+        self.dim: int = self.dino.config.hidden_size
+        self.patch_size: int = self.dino.config.patch_size
+        # Neither takes part in the features: the final norm's affine is not what the decoders expect.
         self.dino.embeddings.mask_token.requires_grad_(False)
-        self.dino.layernorm = nn.Identity()
+        setattr(self.dino, "layernorm" if hasattr(self.dino, "layernorm") else "norm", nn.Identity())
         self.register_buffer("mean", torch.tensor(IMAGENET_MEAN).view(3, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(IMAGENET_STD).view(3, 1, 1), persistent=False)
 
@@ -76,10 +71,16 @@ class DinoEncoder(nn.Module):
         images = (images - self.mean) / self.std
         if self.spec.cell != self.patch_size:
             images = F.interpolate(images, (rows * self.patch_size, columns * self.patch_size), mode="bilinear")
-        states = self.dino(images, output_hidden_states=True).hidden_states
-        # State 0 is the embedding. Class and register tokens come before the patches.
-        patches = [states[block + 1][:, -rows * columns :].float() for block in self.spec.blocks]
-        features = torch.stack([F.layer_norm(tokens, (self.dim,)) for tokens in patches]).mean(0)
+        blocks, states = blocks_of(self.dino), []
+        with ExitStack() as hooks:  # `output_hidden_states` would hold on to every block's output
+            for number in self.spec.blocks:
+                hooks.enter_context(blocks[number].register_forward_hook(lambda _m, _i, state: states.append(state)))
+            self.dino(images)
+        # Class and register tokens come before the patches.
+        patches = [F.layer_norm(state[:, -rows * columns :].float(), (self.dim,)) for state in states]
+        features = sum(patches[1:], patches[0]) / len(patches)
+        if self.spec.add_mean:
+            features = features + patches[-1].mean(1, keepdim=True)
         return features.unflatten(1, (rows, columns))
 
     @torch.no_grad()
@@ -103,7 +104,35 @@ class DinoEncoder(nn.Module):
     @classmethod
     def from_description(cls, description: dict[str, Any]) -> Self:
         """Load, frozen, the encoder that an export was trained with."""
-        encoder = cls(EncoderSpec(description["name"], description["blocks"], description["cell"]))
+        encoder = cls(EncoderSpec.described(description))
         if encoder.describe()["fingerprint"] != description["fingerprint"]:
             raise UserError(f"{description['name']} has changed since this model was trained; restore it.")
         return encoder.requires_grad_(False).eval()
+
+
+def _cut(config: Any, spec: EncoderSpec) -> Any:
+    """Drop the blocks after the last one needed, and whatever is random in training mode."""
+    if not spec.blocks or not all(0 <= block < config.num_hidden_layers for block in spec.blocks):
+        raise UserError(f"{spec.name} has blocks 0 to {config.num_hidden_layers - 1}; fix `blocks`.")
+    config.num_hidden_layers = max(spec.blocks) + 1
+    config.out_features = config.out_indices = None
+    # DINOv3 would rescale its RoPE coordinates from the global generator, and differ from its frozen twin.
+    config.pos_embed_rescale = config.pos_embed_shift = config.pos_embed_jitter = None
+    config.drop_path_rate = 0.0
+    return config
+
+
+def _load(spec: EncoderSpec) -> Any:
+    """Weights stay in fp32: fp16 gives DINOv3-L only NaNs, and bf16 would round its RoPE frequencies."""
+    with loading(spec.name):
+        dino, report = AutoModel.from_pretrained(
+            spec.name,
+            config=_cut(AutoConfig.from_pretrained(spec.name, trust_remote_code=False), spec),
+            use_safetensors=True,
+            trust_remote_code=False,
+            dtype=torch.float32,
+            output_loading_info=True,
+        )
+    if report["missing_keys"]:
+        raise UserError(f"{spec.name} lacks {min(report['missing_keys'])}; download it again.")
+    return dino

@@ -10,13 +10,13 @@ from typing import Any
 from huggingface_hub import snapshot_download
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
-from torch import nn
+from torch import Tensor, nn
 
 from c2r.errors import UserError, one_line
-from c2r.files import read_manifest, require_vacant, staged, write_json
+from c2r.files import parse_manifest, require_vacant, staged, write_json
 from c2r.models.pretrained import loading
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "c2r.json"
 WEIGHTS = "weights.safetensors"
 
@@ -41,16 +41,16 @@ def licences(*names: str) -> dict[str, str]:
 
 
 @contextmanager
-def write_export(folder: Path, kind: str, network: nn.Module | None, **settings: Any) -> Iterator[Path]:
+def write_export(folder: Path, kind: str, weights: dict[str, Tensor], **settings: Any) -> Iterator[Path]:
     """Write an export, yielding the unfinished folder so that parts can be added to it."""
     require_vacant(folder)
     with staged(folder) as partial:
         write_json(partial / MANIFEST, {"format_version": FORMAT_VERSION, "kind": kind, **settings})
-        if network is not None:
-            save_file({name: t.cpu().contiguous() for name, t in network.state_dict().items()}, partial / WEIGHTS)
+        if weights:
+            save_file({name: t.cpu().contiguous() for name, t in weights.items()}, partial / WEIGHTS)
         yield partial
-        for weights in partial.rglob("*.safetensors"):  # safetensors makes files that only their owner can read
-            shutil.copymode(partial / MANIFEST, weights)
+        for path in partial.rglob("*.safetensors"):  # safetensors makes files that only their owner can read
+            shutil.copymode(partial / MANIFEST, path)
 
 
 def locate_export(name: str | os.PathLike[str]) -> Path:
@@ -65,12 +65,31 @@ def locate_export(name: str | os.PathLike[str]) -> Path:
 def read_export(folder: Path, kind: str) -> dict[str, Any]:
     """Read the manifest of an export of this kind."""
     fix = f"give the {kind} folder that `c2r fit` or `c2r demo` exported"
-    return read_manifest(folder / MANIFEST, (kind,), FORMAT_VERSION, fix)
+    if not (folder / MANIFEST).is_file():
+        raise UserError(f"{folder} has no {MANIFEST}; {fix}.")
+    manifest = parse_manifest((folder / MANIFEST).read_bytes(), folder / MANIFEST, (kind,), FORMAT_VERSION, fix)
+    return _from_version_1(manifest) if manifest["format_version"] == 1 else manifest
+
+
+def _from_version_1(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Spell out what version 1 took for granted."""
+    if "encoder" in manifest:
+        manifest["encoder"]["add_mean"] = False
+    implied: dict[str, dict[str, Any]] = {"decoder": {"architecture": "conv"}, "model": {"expert": None}}
+    return manifest | implied.get(manifest["kind"], {})
+
+
+def read_weights(folder: Path) -> dict[str, Tensor]:
+    """Read an export's tensors."""
+    try:
+        return load_file(folder / WEIGHTS)
+    except (OSError, SafetensorError) as error:
+        raise UserError(f"{folder / WEIGHTS} is damaged; copy or export it again. ({one_line(error)})") from error
 
 
 def load_weights(network: nn.Module, folder: Path) -> None:
     """Load every weight or fail: adapters start at zero, so a missed one would look like plain Wan."""
     try:
-        network.load_state_dict(load_file(folder / WEIGHTS))
-    except (OSError, RuntimeError, SafetensorError) as error:
-        raise UserError(f"{folder / WEIGHTS} is damaged; copy or export it again. ({one_line(error)})") from error
+        network.load_state_dict(read_weights(folder))
+    except RuntimeError as error:
+        raise UserError(f"{folder / WEIGHTS} does not fit; copy or export it again. ({one_line(error)})") from error

@@ -18,12 +18,19 @@ VGG_WEIGHTS = "timm/vgg16.tv_in1k"
 class Perceptual(nn.Module):
     """The `lpips` package's calibrated distance, frozen."""
 
-    def __init__(self, weights: str = VGG_WEIGHTS) -> None:
-        """`weights` is a hub id or a folder, holding `model.safetensors` with torchvision's key names."""
+    def __init__(self, weights: str | None = VGG_WEIGHTS) -> None:
+        """`weights` is a hub id or a folder, holding `model.safetensors` with torchvision's key names.
+
+        With None, the network stays on the meta device.
+        """
         super().__init__()
         # lpips builds all of VGG, whose classifier takes seconds to initialise, and keeps only the trunk.
         with warnings.catch_warnings(action="ignore"), torch.device("meta"):
             self.lpips = lpips.LPIPS(net="vgg", pretrained=False, pnet_rand=True, verbose=False)
+        self.requires_grad_(False).eval()
+        if weights is None:
+            self.to("meta")
+            return
         self.lpips.scaling_layer = lpips.ScalingLayer()
         calibration = torch.load(Path(lpips.__file__).parent / "weights/v0.1/vgg.pth", "cpu", weights_only=True)
         self.lpips.load_state_dict(calibration, strict=False, assign=True)
@@ -34,7 +41,7 @@ class Perceptual(nn.Module):
                 keys = self.lpips.net.state_dict()
                 trunk = {key: file.get_tensor(f"features.{key.partition('.')[2]}") for key in keys}
         self.lpips.net.load_state_dict(trunk, assign=True)
-        self.to(memory_format=torch.channels_last).requires_grad_(False).eval()
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
         """Map two (batch, 3, height, width) in [0, 1] to (batch,) distances."""

@@ -15,6 +15,11 @@ def has_fast_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
+def frozen_dtype(device: torch.device) -> torch.dtype:
+    """Choose the type of Wan's weights: bf16 on a GPU that has it, and fp32 elsewhere."""
+    return torch.bfloat16 if device.type == "cuda" and has_fast_bf16(device) else torch.float32
+
+
 def device_precision(device: torch.device) -> torch.autocast:
     """Compute in bf16 where it is fast and in fp32 elsewhere, whatever autocast the caller has on."""
     return torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bf16(device))

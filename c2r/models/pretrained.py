@@ -9,9 +9,12 @@ from pathlib import Path
 
 import torch
 from diffusers.utils import logging as diffusers_logging
+from huggingface_hub import is_offline_mode
+from huggingface_hub.errors import GatedRepoError
+from safetensors import SafetensorError
 from torch import Tensor
 
-from c2r.errors import UserError, one_line
+from c2r.errors import UserError, causes, one_line
 
 
 @contextmanager
@@ -26,10 +29,14 @@ def loading(name: str | Path) -> Iterator[None]:
         diffusers_logging.disable_progress_bar()
     try:
         yield
-    except (OSError, ValueError) as error:
-        raise UserError(
-            f"Cannot load {name}; give an existing folder, or a hub id that you can reach. ({one_line(error, 200)})"
-        ) from error
+    except (OSError, ValueError, SafetensorError) as error:
+        if any(isinstance(cause, GatedRepoError) for cause in causes(error)):
+            fix = f"it is gated, so ask for access at https://huggingface.co/{name} and then run `hf auth login`."
+        elif is_offline_mode() and not Path(name).exists():
+            fix = "it is neither a folder nor cached, so run `c2r check --fetch-only` on a machine that is online."
+        else:
+            fix = f"give an existing folder, or a hub id that you can reach. ({one_line(error, 200)})"
+        raise UserError(f"Cannot load {name}; {fix}") from error
     finally:
         logging.disable(muted_before)
 

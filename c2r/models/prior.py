@@ -1,19 +1,20 @@
 """The video prior: a stock diffusers `WanPipeline`, and what training and generation both ask of it."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Self
 
 import torch
 from diffusers import WanPipeline
-from torch import Tensor, nn
+from torch import Tensor
 
-import c2r.models.codec  # noqa: F401  (diffusers loads a custom class only if its module is imported)
 from c2r.errors import UserError
+from c2r.models.placement import Placement
 from c2r.models.precision import full_precision
-from c2r.models.pretrained import fingerprint, loading
 from c2r.models.tensors import to_uint8, to_unit
+from c2r.models.wan import EXPERT_PARTS, WanFolder
 
 SIZE_MULTIPLE = 16
 """`WanPipeline` insists on this, whatever the VAE."""
@@ -27,51 +28,42 @@ class Sampling:
         num_inference_steps: Denoising steps.
         guidance_scale: Classifier-free guidance on the prompt; 1 turns it off and halves the work.
         negative_prompt: What guidance steers away from.
+        guidance_scale_2: The low-noise expert's guidance, if it differs.
+        shift: The shift of the noise levels. By default, the one that the prior's scheduler was saved with.
+        size: Generated videos have about as many pixels as this width and height. By default, as in training.
     """
 
     num_inference_steps: int = 50
     guidance_scale: float = 5.0
     negative_prompt: str = ""
+    guidance_scale_2: float | None = None
+    shift: float | None = None
+    size: tuple[int, int] | None = None
 
 
 class VideoPrior:
-    """Wan with one expert or two. Expert 0 takes the high noise levels."""
+    """Wan with one expert or two. Expert 0 takes the high noise levels. `experts` has those that are loaded."""
 
-    def __init__(self, pipeline: WanPipeline, text_length: int) -> None:
-        self.pipeline, self.text_length = pipeline, text_length
-        self.experts: list[Any] = [e for e in (pipeline.transformer, pipeline.transformer_2) if e is not None]
+    def __init__(self, pipeline: WanPipeline, text_length: int, patch_size: int, is_sharded: bool = False) -> None:
+        self.pipeline, self.text_length, self.scheduler = pipeline, text_length, pipeline.scheduler
+        parts = (getattr(pipeline, part) for part in EXPERT_PARTS)
+        self.experts: dict[int, Any] = {number: part for number, part in enumerate(parts) if part is not None}
         self.boundary: float | None = pipeline.config.boundary_ratio
         self.frames_per_latent: int = pipeline.vae_scale_factor_temporal
-        config = self.experts[0].config
-        self.width: int = config.num_attention_heads * config.attention_head_dim
-        self.size_multiple: int = max(SIZE_MULTIPLE, pipeline.vae_scale_factor_spatial * config.patch_size[1])
-        self._encode_prompt = lru_cache(maxsize=128)(self._encode_prompt_uncached)
+        self.size_multiple: int = max(SIZE_MULTIPLE, pipeline.vae_scale_factor_spatial * patch_size)
+        # A rank that remembered a prompt would leave the others waiting for its shard of the text encoder.
+        self._encode_prompt = lru_cache(maxsize=0 if is_sharded else 128)(self._encode_prompt_uncached)
         pipeline.set_progress_bar_config(disable=True)
 
     @classmethod
-    def load(cls, name: str, text_length: int, dtype: torch.dtype = torch.float32) -> Self:
-        """Load a diffusers folder or hub id, frozen. The VAE stays in fp32."""
-        with loading(name):
-            dtypes = {"default": dtype, "vae": torch.float32}
-            pipeline = WanPipeline.from_pretrained(name, dtype=dtypes, use_safetensors=True)
-        for component in pipeline.components.values():
-            if isinstance(component, nn.Module):
-                component.requires_grad_(False).eval()
-        return cls(pipeline, text_length)
+    def load(cls, wan: WanFolder, text_length: int, placement: Placement, experts: list[int] | None = None) -> Self:
+        """Load it frozen, with these experts or with all."""
+        pipeline = wan.pipeline(placement, list(range(len(wan.parts))) if experts is None else experts)
+        return cls(pipeline, text_length, wan.config["patch_size"][1], placement.mesh is not None)
 
     @property
     def device(self) -> torch.device:
-        return self.experts[0].device
-
-    def to(self, device: torch.device) -> Self:
-        """Move every network."""
-        self.pipeline.to(device)
-        self._encode_prompt.cache_clear()
-        return self
-
-    def fingerprint(self) -> str:
-        """Identify the weights by the layers at each end of each expert, which is quick at any size."""
-        return fingerprint(layer.weight for e in self.experts for layer in (e.patch_embedding, e.proj_out))
+        return next(self.pipeline.vae.parameters()).device
 
     def check_clip(self, size: tuple[int, int], num_frames: int) -> None:
         """Refuse a training shape that does not fill the token grid exactly."""
@@ -89,11 +81,20 @@ class VideoPrior:
     @torch.no_grad()
     def encode_video(self, video: Tensor) -> Tensor:
         """Map uint8 (batch, frames, 3, height, width) to normalised (batch, channels, time, rows, columns)."""
-        vae = self.pipeline.vae
+        mean, std = self._latent_statistics()
         with full_precision(video.device):
-            latents = vae.encode(to_vae_input(video)).latent_dist.mode()
-        mean, std = (latents.new_tensor(x).view(-1, 1, 1, 1) for x in (vae.config.latents_mean, vae.config.latents_std))
-        return (latents - mean) / std
+            return (self.pipeline.vae.encode(to_vae_input(video)).latent_dist.mode() - mean) / std
+
+    @torch.no_grad()
+    def decode_video(self, latents: Tensor) -> Tensor:
+        """Undo `encode_video`."""
+        mean, std = self._latent_statistics()
+        with full_precision(latents.device):
+            return to_uint8(self.pipeline.vae.decode(latents.float() * std + mean).sample.transpose(1, 2) / 2 + 0.5)
+
+    def _latent_statistics(self) -> Tensor:
+        config = self.pipeline.vae.config
+        return torch.tensor([config.latents_mean, config.latents_std], device=self.device).view(2, -1, 1, 1, 1)
 
     def encode_text(self, prompts: Sequence[str]) -> Tensor:
         """Return (batch, text_length, dim), exactly as `WanPipeline` would."""
@@ -103,14 +104,16 @@ class VideoPrior:
         # Validation runs in inference mode, and training could not reuse a tensor that was made there.
         with torch.inference_mode(False), torch.no_grad(), full_precision(self.device):
             return self.pipeline.encode_prompt(
-                prompt, do_classifier_free_guidance=False, max_sequence_length=self.text_length
+                prompt, do_classifier_free_guidance=False, max_sequence_length=self.text_length, device=self.device
             )[0]
 
     def velocity(self, expert: int, x_t: Tensor, sigma: Tensor, text: Tensor) -> Tensor:
         """Predict noise minus clean latents, at noise levels of shape (batch,)."""
         timestep = sigma * self.pipeline.scheduler.config.num_train_timesteps
         network = self.experts[expert]
-        return network(x_t.to(network.dtype), timestep, text.to(network.dtype), return_dict=False)[0].float()
+        # An expert in bf16 keeps its sensitive layers in fp32, as it does in generation. Autocast would undo that.
+        with nullcontext() if network.dtype == torch.float32 else full_precision(x_t.device):
+            return network(x_t.to(network.dtype), timestep, text.to(network.dtype), return_dict=False)[0].float()
 
     def sample(
         self,
@@ -138,6 +141,10 @@ class VideoPrior:
         noise = self.pipeline.prepare_latents(
             len(text), channels, size[1], size[0], num_frames, torch.float32, self.device, generator
         )
+        self.pipeline.scheduler = self.scheduler
+        if sampling.shift is not None:
+            key = "flow_shift" if "flow_shift" in self.scheduler.config else "shift"  # UniPC's name, or Euler's
+            self.pipeline.scheduler = self.scheduler.from_config(self.scheduler.config, **{key: sampling.shift})
         is_guided = sampling.guidance_scale > 1
         with full_precision(self.device):
             video = self.pipeline(
@@ -148,6 +155,7 @@ class VideoPrior:
                 num_frames=num_frames,
                 num_inference_steps=sampling.num_inference_steps,
                 guidance_scale=sampling.guidance_scale,
+                guidance_scale_2=None if self.boundary is None else sampling.guidance_scale_2,
                 latents=noise,
                 callback_on_step_end=None if start is None else _Pin(self.encode_video(start), noise),
                 output_type="pt",

@@ -12,7 +12,8 @@ from c2r.data.seeds import derive_seed, pick
 from c2r.data.shards import SPLITS, ShardReader, read_index, write_shards
 from c2r.files import require_vacant
 from c2r.models.conditioning import Conditioner
-from c2r.models.precision import best_device
+from c2r.models.placement import Placement
+from c2r.models.precision import best_device, frozen_dtype
 
 
 @dataclass(kw_only=True)
@@ -44,11 +45,12 @@ class CacheRecipe:
         index = read_index(self.input, "clips")
         clips = ClipDataModule(self.input, self.size, self.num_frames, batch_size=1)
         device = best_device()
-        conditioner = Conditioner(self.bridge, self.prior, self.text_length).to(device)
+        conditioner = Conditioner(self.bridge, self.prior, self.text_length)
+        conditioner.place(Placement(device, frozen_dtype(device)), experts=[])
         conditioner.prior.check_clip(self.size, self.num_frames)
         looks = conditioner.coarsener.looks
         settings = {"size": self.size, "num_frames": self.num_frames, "fps": clips.fps}
-        with write_shards(self.output, "cache", **settings, made_with=conditioner.identity()) as writer:
+        with write_shards(self.output, "cache", **settings, made_with=conditioner.identity) as writer:
             for split in SPLITS:
                 reader = ShardReader(self.input, index, split)
                 for number in progress(range(len(reader)), f"{self.output} ({split})"):

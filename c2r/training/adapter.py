@@ -1,7 +1,9 @@
 """Train the adapters that steer a frozen Wan, on real clips and their pseudo-controls."""
 
 from pathlib import Path
+from typing import Any, Literal
 
+import torch
 from torch import Tensor
 from torch.utils.data import default_collate
 
@@ -9,12 +11,17 @@ from c2r.data.seeds import generator_for, pick
 from c2r.data.stream import Batch
 from c2r.errors import UserError
 from c2r.models.adapters import Adapters, AdapterWidths
+from c2r.models.blocks import blocks_of
 from c2r.models.conditioning import Conditioner
 from c2r.models.controlled import ClipShape, ControlledWan
+from c2r.models.decoder import draw
+from c2r.models.placement import Placement
 from c2r.models.prior import Sampling
+from c2r.models.wan import EXPERT_NAMES
 from c2r.training.base import Trainable
 from c2r.training.flow import RectifiedFlow
 from c2r.training.optimizer import Optimization
+from c2r.training.runtime import Runtime
 
 
 class C2RAdapterModule(Trainable):
@@ -33,8 +40,10 @@ class C2RAdapterModule(Trainable):
         optimization: Optimization | None = None,
         export_dir: Path | None = None,
         bundle_prior: bool = False,
+        expert: Literal["high_noise", "low_noise"] | None = None,
+        runtime: Runtime | None = None,
     ) -> None:
-        """Load what is frozen, and build a control and a fusion adapter for each expert.
+        """Build a control and a fusion adapter for each expert. Wan itself is loaded when the run is set up.
 
         Args:
             prior: A diffusers Wan folder or hub id.
@@ -46,22 +55,41 @@ class C2RAdapterModule(Trainable):
             optimization: The optimiser and its schedule.
             export_dir: Where `fit` writes the model.
             bundle_prior: Save the prior inside the export, which suits a small one that is not on the hub.
+            expert: Load and train only this expert. `c2r combine` joins the two exports.
+            runtime: Memory and speed.
         """
-        super().__init__(optimization, export_dir)
-        self.prior_name, self.bundle_prior, self.sampling = str(prior), bundle_prior, sampling or Sampling()
-        self.hold_frozen(conditioner=Conditioner(Path(bridge), self.prior_name, text_length))
-        self.prior = self.conditioner.prior
-        self.adapters = Adapters(len(self.prior.experts), self.conditioner.encoder.dim, self.prior.width, widths)
-        self.flow = RectifiedFlow(self.prior, shift)
+        super().__init__(optimization, export_dir, runtime)
+        self.shift, self.bundle_prior, self.sampling = shift, bundle_prior, sampling or Sampling()
+        self.hold_frozen(conditioner=Conditioner(Path(bridge), str(prior), text_length))
+        wan, self.expert = self.conditioner.wan, expert
+        self.adapters = Adapters(range(len(wan.parts)), self.conditioner.encoder.dim, wan.width, widths)
+        if expert and len(wan.parts) == 1:
+            raise UserError(f"{prior} has only one expert; unset `model.expert`.")
+        if expert:  # built and dropped, so that the other starts as it would have in company
+            del self.adapters[str(1 - EXPERT_NAMES.index(expert))]
+
+    def place(self, placement: Placement) -> None:
+        conditioner = self.conditioner
+        conditioner.place(placement, [int(number) for number in self.adapters])
+        self.prior, self.flow = conditioner.prior, RectifiedFlow(conditioner.prior, self.shift)
+        blocks = [block for expert in self.prior.experts.values() for block in blocks_of(expert)]
+        parts = [part for adapter in self.adapters.values() for part in adapter.children()]
+        makers = (conditioner.encoder, conditioner.coarsener.bridge.backbone, conditioner.coarsener.decoder)
+        self.runtime.apply([*blocks, *parts], [block for network in makers for block in blocks_of(network)])
+
+    def identity(self) -> Any:
+        return self.conditioner.identity
 
     def setup(self, stage: str) -> None:
+        if stage == "predict" and self.expert:
+            raise UserError("One expert cannot generate alone; run `c2r combine`, then `c2r generate`.")
+        if self.data and self.data.is_cache:
+            for part, value in self.conditioner.identity.items():
+                if self.data.index["made_with"][part] != value:
+                    raise UserError(f"{self.data.path} was cached with another `{part}`; cache it again.")
         super().setup(stage)
         if self.data:
             self.prior.check_clip(self.data.size, self.data.num_frames)
-        if self.data and self.data.is_cache:
-            for part, value in self.conditioner.identity().items():
-                if self.data.index["made_with"][part] != value:
-                    raise UserError(f"{self.data.path} was cached with another `{part}`; cache it again.")
 
     def condition(self, batch: Batch) -> Batch:
         """Return `latents`, `control` and `text`: a cache's, or made now with a random look for each clip."""
@@ -84,8 +112,22 @@ class C2RAdapterModule(Trainable):
         generators = [generator_for(seed, "sample") for seed in batch["seed"].tolist()]
         return self._model().sample(tensors["control"], tensors["text"], self.sampling, generators)
 
+    def preview(self, batch: Batch) -> dict[str, Tensor]:
+        """An expert that is alone cannot sample, so it shows its estimate of the clip from one noise level."""
+        tensors = self.condition(batch) | {"seed": batch["seed"]}
+        if self.expert:
+            [expert] = self.prior.experts
+            with self.adapters.steering(self.prior.experts, tensors["control"]):
+                latents = self.flow.denoised(expert, tensors["latents"], tensors["text"], batch["seed"].tolist())
+            result = {"denoised": self.prior.decode_video(latents)}
+        else:
+            result = {"generated": self.predict_step(tensors)}
+        real = batch["video"] if "video" in batch else self.prior.decode_video(tensors["latents"])
+        control = torch.stack([draw(self.conditioner.coarsener.decoder, clip) for clip in tensors["control"]])
+        return {"control": control, **result, "real": real}
+
     def export(self, folder: Path) -> None:
-        self._model().save(folder, self.prior_name, self.bundle_prior)
+        self._model().save(folder, self.conditioner.wan, self.bundle_prior, self.conditioner.coarsener.decoder.licences)
 
     def _model(self) -> ControlledWan:
         clip = ClipShape(self.data.size, self.data.num_frames, self.data.fps)

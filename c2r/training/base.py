@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
-from lightning import LightningModule
+from lightning import Callback, LightningModule
 from lightning.pytorch.callbacks import Timer
 from torch import Tensor
 from torch.optim import Optimizer
@@ -12,19 +12,27 @@ from torch.optim import Optimizer
 from c2r.data.stream import Batch
 from c2r.errors import UserError
 from c2r.files import require_vacant
+from c2r.models.placement import Placement
+from c2r.training import resuming
+from c2r.training.guard import GradientGuard, spread_if_not_finite
+from c2r.training.monitor import Monitor
 from c2r.training.optimizer import MuonAdamW, Optimization
-
-CHECKPOINT_VERSION = 1
+from c2r.training.previews import Previews
+from c2r.training.runtime import Runtime
+from c2r.training.strategies import FrozenFSDP, prepare_trainer
 
 
 class Trainable(LightningModule, ABC):
     """A module whose tree holds only what trains, so that checkpoints and DDP never see the rest."""
 
-    def __init__(self, optimization: Optimization | None, export_dir: Path | None) -> None:
+    def __init__(
+        self, optimization: Optimization | None, export_dir: Path | None, runtime: Runtime | None = None
+    ) -> None:
         super().__init__()
-        self.optimization = optimization or Optimization()
+        self.optimization, self.runtime = optimization or Optimization(), runtime or Runtime()
         self.export_dir = None if export_dir is None else Path(export_dir)
         self.frozen: dict[str, Any] = {}
+        self.guard, self.is_placed = GradientGuard(), False
 
     def hold_frozen(self, **networks: Any) -> None:
         """Set attributes without registering them as submodules."""
@@ -32,8 +40,20 @@ class Trainable(LightningModule, ABC):
         vars(self).update(networks)
 
     @abstractmethod
+    def place(self, placement: Placement) -> None:
+        """Put what is frozen on the device, since Lightning moves only the module's tree."""
+
+    @abstractmethod
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """Return the `loss`, and any other scalars to log."""
+
+    @abstractmethod
+    def preview(self, batch: Batch) -> dict[str, Tensor]:
+        """Return named uint8 images or clips, one for each sample, to be shown side by side."""
+
+    @abstractmethod
+    def identity(self) -> Any:
+        """Identify the frozen weights, so that a run is not resumed after they have been replaced."""
 
     @abstractmethod
     def export(self, folder: Path) -> None:
@@ -45,34 +65,43 @@ class Trainable(LightningModule, ABC):
         return self.trainer.datamodule  # type: ignore[attr-defined]
 
     def setup(self, stage: str) -> None:
+        prepare_trainer(self.trainer)
         if stage == "fit":
             if self.trainer.max_steps < 0:
-                raise UserError("Training is counted in steps, not epochs; set `trainer.max_steps`.")
+                raise UserError("The run has no length; set `trainer.max_steps` or `trainer.max_epochs`.")
             if self.export_dir:
                 require_vacant(self.export_dir, "set another `model.export_dir` or remove it")
-        for network in self.frozen.values():
-            network.to(self.trainer.strategy.root_device)
+        if not self.is_placed:
+            strategy = self.trainer.strategy
+            device, mesh = strategy.root_device, strategy.mesh() if isinstance(strategy, FrozenFSDP) else None
+            self.place(Placement(device, self.runtime.dtype(device), mesh, self.runtime.offload_text_encoder))
+            self.is_placed = True
 
-    def training_step(self, batch: Batch) -> Tensor:
-        return self._step(batch, "train")
+    def configure_callbacks(self) -> list[Callback]:
+        return [Monitor(), Previews()]
 
-    def validation_step(self, batch: Batch) -> Tensor:
-        return self._step(batch, "val")
-
-    def test_step(self, batch: Batch) -> Tensor:
-        return self._step(batch, "test")
-
-    def _step(self, batch: Batch, split: str) -> Tensor:
+    def training_step(self, batch: Batch) -> dict[str, Any]:
         losses = self.losses(batch)
-        for name, value in losses.items():
-            self.log(f"{split}/{name}", value, batch_size=len(batch["seed"]), sync_dist=not self.training)
-        return losses["loss"]
+        terms = {name: value.detach() for name, value in losses.items()}
+        self.log_dict({f"train/{name}": value for name, value in terms.items()}, logger=False)  # `Monitor` writes them
+        return {"loss": spread_if_not_finite(losses["loss"]), "terms": terms}
+
+    def validation_step(self, batch: Batch) -> None:
+        self._score(batch, "val")
+
+    def test_step(self, batch: Batch) -> None:
+        self._score(batch, "test")
+
+    def _score(self, batch: Batch, split: str) -> None:
+        losses = {f"{split}/{name}": value for name, value in self.losses(batch).items()}
+        self.log_dict(losses, batch_size=len(batch["seed"]), sync_dist=True)
 
     def configure_optimizers(self) -> Optimizer:
         return MuonAdamW((p for p in self.parameters() if p.requires_grad), self.optimization)
 
     def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
-        """Follow the steps or, when `max_time` will end the run first, the clock."""
+        """Guard the gradient. The rate follows the steps or, when `max_time` will end the run first, the clock."""
+        self.guard(self, self.global_step, self.optimization.max_gradient_norm)
         progress = self.global_step / self.trainer.max_steps
         for timer in self.trainer.callbacks:  # type: ignore[attr-defined]
             if isinstance(timer, Timer) and (remaining := timer.time_remaining()) is not None:
@@ -83,18 +112,14 @@ class Trainable(LightningModule, ABC):
 
     def on_fit_end(self) -> None:
         """Export. Unlike `on_train_end`, this also runs when a resumed checkpoint has no steps left."""
+        self.trainer.strategy.barrier()  # every rank has found the folder vacant
         if self.export_dir and self.trainer.is_global_zero:
             self.export(self.export_dir)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["c2r"] = {"format_version": CHECKPOINT_VERSION, "module": type(self).__name__}
+        resuming.stamp(checkpoint, self)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        stamp, name = checkpoint.get("c2r", {}), type(self).__name__
-        if stamp.get("format_version", 0) > CHECKPOINT_VERSION:
-            raise UserError(f"This checkpoint has format version {stamp['format_version']}; upgrade c2r.")
-        shapes = [{key: t.shape for key, t in state.items()} for state in (checkpoint["state_dict"], self.state_dict())]
-        if different := sorted(key for key, _ in shapes[0].items() ^ shapes[1].items()):
-            raise UserError(
-                f"This checkpoint does not fit this {name} (at {different[0]}); use the config it was trained with."
-            )
+        resuming.verify(checkpoint, self)
+        if self._trainer and self.trainer.state.fn == "fit":
+            resuming.rewind_to_step(checkpoint, self.trainer.accumulate_grad_batches)

@@ -1,7 +1,9 @@
 """Train the bridge on image pairs."""
 
+import copy
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -11,14 +13,19 @@ from c2r.data.homography import Homography
 from c2r.data.pairs import PairDataModule
 from c2r.data.stream import Batch
 from c2r.errors import UserError
+from c2r.models.blocks import blocks_of
 from c2r.models.bridge import Bridge, Coarsener
-from c2r.models.decoder import PixelDecoder
+from c2r.models.decoder import PixelDecoder, load_decoder
 from c2r.models.encoder import DinoEncoder
 from c2r.models.palette import fit_palette
 from c2r.models.perceptual import VGG_WEIGHTS, Perceptual
+from c2r.models.placement import Placement
+from c2r.models.pretrained import fingerprint
+from c2r.models.rae import PublishedDecoder
 from c2r.models.tensors import to_uint8, to_unit
 from c2r.training.base import Trainable
 from c2r.training.optimizer import Optimization
+from c2r.training.runtime import Runtime
 
 NUM_PALETTE_IMAGES = 400
 
@@ -31,7 +38,7 @@ class BridgeLoss:
         features: Weight of the squared error of the features.
         rgb: Weight of the absolute error of the decoded pixels.
         lpips: Weight of LPIPS on the decoded pixels; at 0, VGG is not loaded.
-        num_lpips_images: If set, only this many images of a batch have the LPIPS term, which is the dearest.
+        num_lpips_images: If set, only this many images of a device's batch have the LPIPS term, which is the dearest.
         vgg: A hub id or folder with VGG-16's weights.
     """
 
@@ -52,11 +59,12 @@ class R2CBridge(Trainable):
 
     encoder: DinoEncoder
     decoder: PixelDecoder
+    whole_decoder: PixelDecoder
     perceptual: Perceptual
 
     def __init__(
         self,
-        decoder: Path,
+        decoder: PublishedDecoder | Path,
         looks: list[str],
         head_width: int,
         num_colours: int = 0,
@@ -64,11 +72,12 @@ class R2CBridge(Trainable):
         loss: BridgeLoss | None = None,
         optimization: Optimization | None = None,
         export_dir: Path | None = None,
+        runtime: Runtime | None = None,
     ) -> None:
         """Start the backbone as a copy of the encoder.
 
         Args:
-            decoder: An exported decoder. It names the encoder, so the two cannot disagree.
+            decoder: An exported decoder, or a published one. It names the encoder, so the two cannot disagree.
             looks: One head is trained for each.
             head_width: Hidden width of a head.
             num_colours: If not 0, pseudo-coarse pixels are snapped to this many colours, fitted to each look's
@@ -77,14 +86,27 @@ class R2CBridge(Trainable):
             loss: The weights of the terms.
             optimization: The optimiser and its schedule.
             export_dir: Where `fit` writes the bridge.
+            runtime: Memory and speed.
         """
-        super().__init__(optimization, export_dir)
+        super().__init__(optimization, export_dir, runtime)
         self.homography, self.weights = homography or Homography(), loss or BridgeLoss()
-        self.hold_frozen(decoder=PixelDecoder.load(Path(decoder)))
+        self.hold_frozen(decoder=load_decoder(decoder))
         self.hold_frozen(encoder=DinoEncoder.from_description(self.decoder.encoder))
         if self.weights.lpips:
             self.hold_frozen(perceptual=Perceptual(self.weights.vgg))
         self.bridge = Bridge(DinoEncoder(self.encoder.spec).train(), looks, head_width, num_colours)
+        self.hold_frozen(whole_decoder=self.decoder)
+
+    def place(self, placement: Placement) -> None:
+        if placement.mesh is not None:  # one rank exports the decoder, and will no longer have all of it
+            self.hold_frozen(whole_decoder=copy.deepcopy(self.decoder))
+        placement.put(self.encoder, self.decoder)
+        perceptual = [self.perceptual.to(placement.device)] if self.weights.lpips else []
+        trained_through = [*blocks_of(self.bridge.backbone), *blocks_of(self.decoder), *perceptual]
+        self.runtime.apply(trained_through, blocks_of(self.encoder))
+
+    def identity(self) -> Any:
+        return [self.decoder.encoder["fingerprint"], fingerprint(self.whole_decoder.parameters())]
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
@@ -114,21 +136,22 @@ class R2CBridge(Trainable):
         }
         if self.weights.lpips:
             some = slice(self.weights.num_lpips_images)
-            distances = self.perceptual(pixels[some] * inside[some], coarse[some] * inside[some])
-            terms["lpips"] = distances.sum() / len(pixels)
+            # One image at a time, so that a recomputed VGG holds the activations of only one.
+            pairs = zip((pixels * inside)[some].split(1), (coarse * inside)[some].split(1), strict=True)
+            terms["lpips"] = torch.cat([self.perceptual(*pair) for pair in pairs]).sum() / len(pixels)
         total = torch.stack([getattr(self.weights, name) * term for name, term in terms.items()]).sum()
         return {"loss": total, **terms}
 
     def predict_step(self, batch: Batch) -> Tensor:
         """Return the pseudo-coarse twin of each real image."""
-        coarsener = self._coarsener()
+        coarsener = Coarsener(self.bridge, self.decoder, self.data.size)
         return torch.cat([coarsener(real[None], look) for real, look in zip(batch["real"], batch["look"], strict=True)])
 
-    def export(self, folder: Path) -> None:
-        self._coarsener().save(folder)
+    def preview(self, batch: Batch) -> dict[str, Tensor]:
+        return {"real": batch["real"], "pseudo-coarse": self.predict_step(batch), "coarse": batch["coarse"]}
 
-    def _coarsener(self) -> Coarsener:
-        return Coarsener(self.bridge, self.decoder, self.data.size)
+    def export(self, folder: Path) -> None:
+        Coarsener(self.bridge, self.whole_decoder, self.data.size).save(folder)
 
 
 def _masked_mean(errors: Tensor, mask: Tensor) -> Tensor:

@@ -1,11 +1,12 @@
-"""Checkpoints on a timer, progress for log files, and the files that `predict` writes."""
+"""Progress for log files, and the files that `predict` writes."""
 
 import time
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
-from lightning.pytorch.callbacks import Checkpoint, ProgressBar
+from lightning.pytorch.callbacks import ProgressBar
 from torch import Tensor
 
 from c2r.console import say
@@ -13,37 +14,6 @@ from c2r.files import staged
 from c2r.media.frames import encode_png
 from c2r.media.writing import write_video
 from c2r.models.tensors import to_frames
-
-CHECKPOINT_NAME = "last.ckpt"
-
-
-class TimedCheckpoint(Checkpoint):
-    """Keeps `last.ckpt` in the run's log folder: every so often, between optimiser steps, and at the end."""
-
-    def __init__(self, every_seconds: float = 600) -> None:
-        """Set the timer.
-
-        Args:
-            every_seconds: The most work that an interruption can cost.
-        """
-        self.every_seconds = every_seconds
-
-    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
-        self.saved_at = time.monotonic()
-
-    def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
-        self.step_before = trainer.global_step
-
-    def on_train_batch_end(self, trainer: Trainer, module: LightningModule, *_: Any) -> None:
-        is_due = time.monotonic() - self.saved_at >= self.every_seconds
-        if trainer.global_step > self.step_before and trainer.strategy.broadcast(is_due):
-            self.on_train_end(trainer, module)
-
-    def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
-        for logger in trainer.loggers:
-            logger.save()
-        trainer.save_checkpoint(Path(trainer.log_dir or ".") / CHECKPOINT_NAME, weights_only=False)
-        self.saved_at = time.monotonic()
 
 
 class StepProgress(ProgressBar):
@@ -76,7 +46,7 @@ class StepProgress(ProgressBar):
             if self.is_enabled:
                 say(
                     f"  step {trainer.global_step}/{trainer.max_steps}  loss {sum(self.losses) / len(self.losses):.4f}"
-                    f"  {steps / seconds:.1f} steps/s  {steps_left * seconds / steps:.0f} s to the last"
+                    f"  {seconds / steps:.3g} s a step  {timedelta(seconds=round(steps_left * seconds / steps))} left"
                 )
             self.on_train_start(trainer, module)
 
@@ -96,4 +66,5 @@ class PredictionWriter(Callback):
                     partial.write_bytes(encode_png(pixels))
 
     def on_predict_end(self, trainer: Trainer, module: LightningModule) -> None:
-        say(f"Wrote {self.folder}")
+        if trainer.is_global_zero:
+            say(f"Wrote {self.folder}")

@@ -1,6 +1,7 @@
 """The recipe that trains a pixel decoder for an encoder that has no published one."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -8,8 +9,11 @@ from torch import Tensor
 
 from c2r.data.seeds import generator_for
 from c2r.data.stream import Batch
-from c2r.models.decoder import PixelDecoder
+from c2r.models.conv_decoder import ConvDecoder
+from c2r.models.decoder import save_decoder
 from c2r.models.encoder import DinoEncoder, EncoderSpec
+from c2r.models.exports import licences
+from c2r.models.placement import Placement
 from c2r.models.tensors import to_uint8, to_unit
 from c2r.training.base import Trainable
 from c2r.training.optimizer import Optimization
@@ -42,8 +46,14 @@ class DecoderRecipe(Trainable):
         """
         super().__init__(optimization, export_dir)
         self.hold_frozen(encoder=DinoEncoder(encoder).requires_grad_(False).eval())
-        self.decoder = PixelDecoder(self.encoder.describe(), self.encoder.dim, width, depth)
+        self.decoder = ConvDecoder(self.encoder.describe(), licences(encoder.name), self.encoder.dim, width, depth)
         self.feature_noise = feature_noise
+
+    def place(self, placement: Placement) -> None:
+        placement.put(self.encoder)
+
+    def identity(self) -> Any:
+        return self.decoder.encoder["fingerprint"]
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         features = self.encoder.control_features(batch["coarse"])
@@ -57,5 +67,8 @@ class DecoderRecipe(Trainable):
         """Return each coarse image as decoded from its features."""
         return to_uint8(self.decoder(self.encoder.control_features(batch["coarse"])))
 
+    def preview(self, batch: Batch) -> dict[str, Tensor]:
+        return {"coarse": batch["coarse"], "decoded": self.predict_step(batch)}
+
     def export(self, folder: Path) -> None:
-        self.decoder.save(folder)
+        save_decoder(self.decoder, folder)

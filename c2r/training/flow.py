@@ -12,8 +12,7 @@ from torch import Tensor
 
 from c2r.data.seeds import generator_for
 from c2r.models.prior import VideoPrior
-
-EXPERT_NAMES = ("high_noise", "low_noise")
+from c2r.models.wan import EXPERT_NAMES
 
 
 @dataclass(frozen=True)
@@ -29,9 +28,9 @@ class RectifiedFlow:
         In training, one expert takes the whole optimiser `step`, on every rank. With no step, every expert
         is scored and weighted by its share of the noise levels.
         """
-        experts = range(len(self.prior.experts)) if step is None else [self.expert_at(step)]
+        experts = list(self.prior.experts) if step is None else [self.expert_at(step)]
         losses = {expert: self._loss(expert, x_0, text, seeds) for expert in experts}
-        weighted = [loss * (self.share(expert) if step is None else 1) for expert, loss in losses.items()]
+        weighted = [loss * (self.share(expert) / sum(map(self.share, experts))) for expert, loss in losses.items()]
         return {"loss": torch.stack(weighted).sum(), **{EXPERT_NAMES[e]: loss for e, loss in losses.items()}}
 
     def share(self, expert: int) -> float:
@@ -40,7 +39,9 @@ class RectifiedFlow:
         return high - low
 
     def expert_at(self, step: int) -> int:
-        """Give each expert its share of the steps, evenly interleaved. Expert 0 starts."""
+        """Give each expert its share of the steps, evenly interleaved. Expert 0 starts. One that is alone has all."""
+        if len(self.prior.experts) == 1:
+            return next(iter(self.prior.experts))
         return 0 if math.ceil((step + 1) * self.share(0)) > math.ceil(step * self.share(0)) else 1
 
     def draw_sigma(self, expert: int, generator: torch.Generator) -> float:
@@ -54,10 +55,18 @@ class RectifiedFlow:
         low, high = (sigma / (self.shift - (self.shift - 1) * sigma) for sigma in self.prior.sigma_range(expert))
         return low, high
 
+    def denoised(self, expert: int, x_0: Tensor, text: Tensor, seeds: list[int]) -> Tensor:
+        """Return one expert's estimate of the clean latents, from a noise level of its own."""
+        x_t, sigma, _ = self._noised(expert, x_0, seeds)
+        return x_t - sigma.view(-1, 1, 1, 1, 1) * self.prior.velocity(expert, x_t, sigma, text)
+
     def _loss(self, expert: int, x_0: Tensor, text: Tensor, seeds: list[int]) -> Tensor:
+        x_t, sigma, target = self._noised(expert, x_0, seeds)
+        return F.mse_loss(self.prior.velocity(expert, x_t, sigma, text), target)
+
+    def _noised(self, expert: int, x_0: Tensor, seeds: list[int]) -> tuple[Tensor, Tensor, Tensor]:
         x_0 = x_0.float()
         generators = [generator_for(seed, "flow") for seed in seeds]
         sigma = x_0.new_tensor([self.draw_sigma(expert, g) for g in generators])
         noise = torch.stack([torch.randn(x_0.shape[1:], generator=g) for g in generators]).to(x_0)
-        x_t = torch.lerp(x_0, noise, sigma.view(-1, 1, 1, 1, 1))
-        return F.mse_loss(self.prior.velocity(expert, x_t, sigma, text), noise - x_0)
+        return torch.lerp(x_0, noise, sigma.view(-1, 1, 1, 1, 1)), sigma, noise - x_0

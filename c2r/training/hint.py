@@ -6,7 +6,7 @@ latents is added after the patch embedding, where control will arrive. The copy 
 the layer that embeds it is not exported: the prior stays a stock text-to-video Wan.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -39,11 +39,11 @@ class Hint(nn.Module):
         self.embedding, self.settings = nn.Conv3d(channels, width, patch_size, patch_size, bias=False), settings
 
     @contextmanager
-    def given(self, experts: Sequence[Any], latents: Tensor, seeds: list[int]) -> Iterator[None]:
+    def given(self, experts: Iterable[Any], latents: Tensor, seeds: list[int]) -> Iterator[None]:
         """Within this block the experts get a hint of these latents."""
         generators = [generator_for(seed, "hint") for seed in seeds]
         is_given = torch.stack([torch.rand(1, 1, 1, 1, generator=g) < self.settings.share for g in generators])
         noise = torch.stack([torch.randn(latents.shape[1:], generator=g) for g in generators]).to(latents)
         tokens = self.embedding((latents + self.settings.noise * noise) * is_given.to(latents))
-        with after_patch_embedding(experts, [lambda embedded: embedded + tokens] * len(experts)):
+        with after_patch_embedding(dict.fromkeys(experts, lambda embedded: embedded + tokens)):
             yield

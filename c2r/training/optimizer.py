@@ -26,6 +26,7 @@ class Optimization:
         betas: AdamW's moment factors.
         warmup_steps: Steps to reach the full rate.
         decay_share: The last share of the run, over which the rate falls to zero.
+        max_gradient_norm: If set, a longer gradient is scaled down to this length.
     """
 
     learning_rate: float = 1e-4
@@ -34,6 +35,7 @@ class Optimization:
     betas: tuple[float, float] = (0.9, 0.99)
     warmup_steps: int = 20
     decay_share: float = 0.5
+    max_gradient_norm: float | None = None
 
     def factor(self, step: int, progress: float) -> float:
         """Scale the rate at a step that lies `progress` of the way through the run."""

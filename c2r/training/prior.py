@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from diffusers import UniPCMultistepScheduler, WanPipeline, WanTransformer3DModel
 from torch import Tensor, nn
@@ -12,7 +13,8 @@ from c2r.data.stream import Batch
 from c2r.errors import UserError
 from c2r.models.codec import BlockCodec
 from c2r.models.exports import licences, write_export
-from c2r.models.pretrained import loading
+from c2r.models.placement import Placement
+from c2r.models.pretrained import fingerprint, loading
 from c2r.models.prior import Sampling, VideoPrior, to_vae_input
 from c2r.training.base import Trainable
 from c2r.training.flow import RectifiedFlow
@@ -39,6 +41,15 @@ class CodecSettings:
     whitening: float = 0.5
     deviation: float = 1.0
     noise: float = 0.1
+
+
+def expert_config(
+    num_layers: int, num_heads: int, head_dim: int, ffn_dim: int, channels: int, text_dim: int
+) -> dict[str, Any]:
+    """Spell the recipe's sizes as `WanTransformer3DModel` takes them."""
+    blocks = {"num_layers": num_layers, "num_attention_heads": num_heads, "attention_head_dim": head_dim}
+    ends = {"in_channels": channels, "out_channels": channels, "text_dim": text_dim, "patch_size": PATCH_SIZE}
+    return blocks | ends | {"ffn_dim": ffn_dim, "freq_dim": 64}
 
 
 class PriorRecipe(Trainable):
@@ -88,11 +99,8 @@ class PriorRecipe(Trainable):
             )
         channels = self.codec_settings.channels
         self.codec = BlockCodec(channels, latents_mean=[0.0] * channels, latents_std=[1.0] * channels)
-        shape = {"num_layers": num_layers, "num_attention_heads": num_heads, "attention_head_dim": head_dim}
-        ends = {"in_channels": channels, "out_channels": channels, "text_dim": encoder.config.d_model}
-        self.experts = nn.ModuleList(
-            WanTransformer3DModel(PATCH_SIZE, **shape, **ends, ffn_dim=ffn_dim, freq_dim=64) for _ in range(2)
-        )
+        config = expert_config(num_layers, num_heads, head_dim, ffn_dim, channels, encoder.config.d_model)
+        self.experts = nn.ModuleList(WanTransformer3DModel(**config) for _ in range(2))
         self.hint = Hint(channels, num_heads * head_dim, PATCH_SIZE, hint or HintSettings())
         scheduler = UniPCMultistepScheduler(prediction_type="flow_prediction", use_flow_sigmas=True, flow_shift=shift)
         pipeline = WanPipeline(
@@ -104,7 +112,7 @@ class PriorRecipe(Trainable):
             boundary_ratio=boundary_ratio,
         )
         self.licences = licences(text_encoder)
-        self.hold_frozen(prior=VideoPrior(pipeline, text_length))
+        self.hold_frozen(prior=VideoPrior(pipeline, text_length, PATCH_SIZE[1]))
         self.flow = RectifiedFlow(self.prior, shift)
 
     def setup(self, stage: str) -> None:
@@ -117,10 +125,16 @@ class PriorRecipe(Trainable):
             videos = self.data.examples("train").first(settings.num_clips, "video")
             self.codec.fit(to_vae_input(videos), settings.whitening, settings.deviation, settings.noise)
 
+    def place(self, placement: Placement) -> None:
+        self.prior.pipeline.text_encoder.to(placement.device)  # the rest is in the module's tree
+
+    def identity(self) -> Any:
+        return fingerprint([self.prior.pipeline.text_encoder.get_input_embeddings().weight[:256]])
+
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         latents, text = self.prior.encode_video(batch["video"]), self.prior.encode_text(batch["caption"])
         seeds = batch["seed"].tolist()
-        with self.hint.given(self.prior.experts, latents, seeds):
+        with self.hint.given(self.experts, latents, seeds):
             return self.flow.losses(latents, text, seeds, self.global_step if self.training else None)
 
     def predict_step(self, batch: Batch) -> Tensor:
@@ -129,6 +143,10 @@ class PriorRecipe(Trainable):
         text = self.prior.encode_text(batch["caption"])
         return self.prior.sample(text, self.data.size, self.data.num_frames, self.sampling, generators)
 
+    def preview(self, batch: Batch) -> dict[str, Tensor]:
+        return {"real": batch["video"], "generated": self.predict_step(batch)}
+
     def export(self, folder: Path) -> None:
-        with write_export(folder, "prior", None, licences=self.licences) as partial:
+        self.prior.pipeline.scheduler = self.prior.scheduler  # sampling may have shifted it
+        with write_export(folder, "prior", {}, licences=self.licences) as partial:
             self.prior.pipeline.save_pretrained(partial)

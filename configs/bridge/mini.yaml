@@ -26,7 +26,7 @@ trainer:
   log_every_n_steps: 10
   default_root_dir: runs/mini/logs
   logger:
-    class_path: lightning.pytorch.loggers.CSVLogger
+    class_path: c2r.training.logger.RunLogger
     init_args: {save_dir: "${trainer.default_root_dir}", name: bridge}
 
 checkpoint:

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 from c2r.data.clips import ClipDataModule
 from c2r.data.pairs import PairDataModule
-from c2r.data.shards import ShardReader, read_index
+from c2r.data.shards import ShardReader, read_index, write_shards
 from c2r.data.stream import Examples, Stream
 from c2r.errors import UserError
+from c2r.media.writing import encode_video
 from c2r.models.tensors import to_frames
 from c2r.prepare.looks import LOOKS
 from tests import tiny
@@ -41,7 +42,7 @@ def test_each_epoch_has_every_sample_once_in_a_new_order_with_new_seeds(examples
 def test_ranks_together_draw_the_global_batch_wherever_they_start(examples, world_size, batch_size, start):
     size = world_size * batch_size
     ranks = [take(Stream(examples, batch_size, start, rank, world_size), batch_size) for rank in range(world_size)]
-    assert list(itertools.chain(*ranks)) == take(Stream(examples, size, 0, 0, 1), (start + 1) * size)[-size:]
+    assert list(itertools.chain(*ranks)) == take(Stream(examples, size, 0, 0, 1), start + size)[-size:]
 
 
 def test_workers_do_not_change_the_batches(root):
@@ -65,14 +66,21 @@ def test_splits_share_no_scene(root):
     assert captions == [{"a red room", "a green room", "a blue room"}, {"a grey room"}, {"a pink room"}]
 
 
-@pytest.mark.parametrize("offset", [0, 4096])
-def test_a_damaged_sample_names_its_shard(root, tmp_path, offset):
+def test_a_damaged_sample_is_replaced_counted_and_named(root, tmp_path, capsys):
     shards = shutil.copytree(root / "clips", tmp_path / "clips")
-    with (shards / "test-000000.tar").open("r+b") as file:
-        file.seek(offset)
-        file.write(b"?" * 1500)
-    with pytest.raises(UserError, match=r"test-000000\.tar has a damaged sample"):
-        list(ClipDataModule(shards, tiny.SIZE, 5, 1).test_dataloader())
+    tiny.damage(shards, "test", 2)
+    whole, mended = (next(iter(ClipDataModule(s, tiny.SIZE, 5, 4).test_dataloader())) for s in (root / "clips", shards))
+    is_same = (whole["video"] == mended["video"]).flatten(1).all(1)
+    assert is_same.sum() == 3 and torch.equal(is_same, mended["num_skipped"] == 0)
+    assert "test-000000.tar has a damaged sample (number 2" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("mp4", [b"", b"not a video", encode_video(tiny.panning_video(0, 3), 16)], ids=len)
+def test_many_unreadable_samples_in_a_row_stop_the_run(tmp_path, mp4):
+    with write_shards(tmp_path / "clips", "clips", size=tiny.SIZE, fps=16, num_frames=5) as writer:
+        writer.add("train", "a", {"mp4": mp4, "txt": b""})
+    with pytest.raises(UserError, match=r"10 samples in a row.*train-000000\.tar"):
+        next(iter(ClipDataModule(tmp_path / "clips", tiny.SIZE, 5, 1).train_dataloader()))
 
 
 def test_impossible_requests_are_refused(root):

@@ -15,8 +15,9 @@ from c2r.generation.windows import windows
 from c2r.models.adapters import Adapters, AdapterWidths
 from c2r.models.controlled import ClipShape, ControlledWan
 from c2r.models.encoder import DinoEncoder, EncoderSpec
-from c2r.models.prior import Sampling, VideoPrior
+from c2r.models.prior import Sampling
 from c2r.models.tensors import to_frames, to_uint8
+from c2r.models.wan import WanFolder
 from tests import tiny
 
 
@@ -30,18 +31,21 @@ def pipeline(trained):
 def test_untrained_adapters_give_stock_wan_bit_for_bit(trained, tmp_path, monkeypatch, prior_name, dtype):
     name = str(trained / prior_name)
     prior, encoder = (
-        VideoPrior.load(name, tiny.TEXT_LENGTH),
+        tiny.load_prior(name),
         DinoEncoder(EncoderSpec(str(trained / "dino"), [0], 8)),
     )
-    adapters = Adapters(2, encoder.dim, prior.width, AdapterWidths(8, 8))
+    adapters = Adapters(range(2), encoder.dim, WanFolder(name).width, AdapterWidths(8, 8))
     model = ControlledWan(encoder, prior, adapters, ClipShape(tiny.SIZE, 9, 16), Sampling(6, 3.0, "grey"))
-    model.save(tmp_path / "model", name, bundle_prior=False)
+    model.save(tmp_path / "model", WanFolder(name), bundle_prior=False, inherited={})
     floats, call = [], WanPipeline.__call__
     monkeypatch.setattr(WanPipeline, "__call__", lambda *a, **k: floats.append(call(*a, **k)) or floats[-1])
 
     pipeline = C2RPipeline.from_pretrained(tmp_path / "model", device="cpu", dtype=dtype)
     ours = pipeline(tiny.panning_video(0, 9), "a red room", seed=7)
-    stock = WanPipeline.from_pretrained(name, dtype={"default": dtype, "vae": torch.float32})(
+    wan = WanPipeline.from_pretrained(name, dtype={"default": dtype, "vae": torch.float32})
+    for weight in (*wan.transformer.parameters(), *wan.transformer_2.parameters()):
+        weight.data = weight.data.clone()  # BLAS rounds otherwise for weights that lie unaligned in a mapped file
+    stock = wan(
         "a red room",
         negative_prompt="grey",
         width=48,

@@ -5,13 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from c2r.models.adapters import Adapters, AdapterWidths, ControlAdapter
-from c2r.models.prior import Sampling, VideoPrior
+from c2r.models.prior import Sampling
 from tests import tiny
 
 
 def test_the_predecessors_widths_give_its_parameter_count():
     with torch.device("meta"):
-        adapters = Adapters(1, 768, 5120, AdapterWidths(control=3072, fusion=2560))
+        adapters = Adapters([0], 768, 5120, AdapterWidths(control=3072, fusion=2560))
     assert sum(p.numel() for p in adapters.parameters()) == 44_334_592
 
 
@@ -41,11 +41,11 @@ def test_features_map_to_any_token_grid_but_not_to_another_length():
 
 
 def test_control_tokens_are_made_once_for_each_expert_and_the_hooks_come_off(root):
-    prior, calls = VideoPrior.load(str(root / "wan"), tiny.TEXT_LENGTH), []
-    adapters = Adapters(2, 4, prior.width, AdapterWidths(8, 8))
-    for number, adapter in enumerate(adapters):
+    prior, calls = tiny.load_prior(root / "wan"), []
+    adapters = Adapters(range(2), 4, 48, AdapterWidths(8, 8))
+    for number, adapter in enumerate(adapters.values()):
         adapter.control.register_forward_hook(lambda *_, number=number: calls.append(number))
     with adapters.steering(prior.experts, torch.zeros(1, 5, 4, 6, 4)):
         prior.sample(prior.encode_text(["a"]), tiny.SIZE, 5, Sampling(8, 3.0), torch.Generator())
     assert calls == [0, 1]
-    assert not any(expert.patch_embedding._forward_hooks for expert in prior.experts)
+    assert not any(expert.patch_embedding._forward_hooks for expert in prior.experts.values())

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from c2r.models.codec import BlockCodec
-from c2r.models.prior import Sampling, VideoPrior, to_vae_input
+from c2r.models.prior import Sampling, to_vae_input
 from c2r.models.tensors import to_tensor
 from tests import tiny
 
@@ -39,7 +39,7 @@ def test_the_codec_groups_frames_as_wan_does(codec):
 
 def test_a_pinned_start_reaches_the_vae_as_the_vae_encoded_it(root, monkeypatch):
     """This also shows that our normalisation of latents is the inverse of the stock pipeline's."""
-    prior, start, decoded = VideoPrior.load(str(root / "wan"), tiny.TEXT_LENGTH), clips([0], 5), []
+    prior, start, decoded = tiny.load_prior(root / "wan"), clips([0], 5), []
     vae, decode = prior.pipeline.vae, prior.pipeline.vae.decode
     monkeypatch.setattr(vae, "decode", lambda z, **options: decoded.append(z) or decode(z, **options))
     prior.sample(prior.encode_text(["a"]), tiny.SIZE, 9, Sampling(3, 1.0), torch.Generator(), start)

@@ -9,15 +9,17 @@ from c2r.cli.main import main
 from c2r.data.clips import ClipDataModule
 from c2r.data.shards import ShardReader
 from c2r.models.adapters import AdapterWidths
+from c2r.models.placement import Placement
 from c2r.models.tensors import to_frames
 from c2r.training.optimizer import Optimization
 from tests import tiny
 
 
 def build(trained, prior="wan", **options):
-    return C2RAdapterModule(
-        str(trained / prior), trained / "bridge", AdapterWidths(16, 16), tiny.TEXT_LENGTH, **options
-    )
+    widths = AdapterWidths(16, 16)
+    module = C2RAdapterModule(str(trained / prior), trained / "bridge", widths, tiny.TEXT_LENGTH, **options)
+    module.place(Placement(torch.device("cpu")))
+    return module
 
 
 def first_batch(shards, batch_size=2):
@@ -30,16 +32,16 @@ def test_both_adapters_get_gradient_within_two_steps_and_the_idle_expert_rests(t
     module = build(trained, optimization=Optimization(1e-2, muon_rate, weight_decay=0.1))
     monkeypatch.setattr(type(module.flow), "expert_at", lambda *_: expert)
     optimizer, batch = module.configure_optimizers(), first_batch(trained / "clips")
-    idle = {name: tensor.clone() for name, tensor in module.adapters[1 - expert].state_dict().items()}
+    idle = {name: tensor.clone() for name, tensor in module.adapters[str(1 - expert)].state_dict().items()}
     with_gradient = []
     for _ in range(2):
         module.losses(batch)["loss"].backward()
-        with_gradient.append({name for name, p in module.adapters[expert].named_parameters() if p.grad.any()})
+        with_gradient.append({name for name, p in module.adapters[str(expert)].named_parameters() if p.grad.any()})
         optimizer.step()
         optimizer.zero_grad()
     assert {"control.mlp.out.weight", "fusion.out.weight"} <= with_gradient[0]
     assert with_gradient[1] == set(idle)
-    torch.testing.assert_close(module.adapters[1 - expert].state_dict(), idle, rtol=0, atol=0)
+    torch.testing.assert_close(module.adapters[str(1 - expert)].state_dict(), idle, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("autocast", [False, True])
@@ -80,7 +82,7 @@ def test_trains_from_a_cache_but_not_from_one_made_with_another_prior(trained, c
     wrong = tiny.command("fit", "adapter", trained, tmp_path, data__path=cache, model__prior=trained / "wan")
     assert "cached with another `prior`" in refused(*wrong)
     assert main(tiny.command("fit", "adapter", trained, tmp_path, data__path=cache)) == 0
-    assert C2RPipeline.from_pretrained(tmp_path / "export").model.adapters[1].fusion.out.weight.any()
+    assert C2RPipeline.from_pretrained(tmp_path / "export").model.adapters["1"].fusion.out.weight.any()
 
 
 @pytest.mark.smoke

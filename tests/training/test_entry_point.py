@@ -8,15 +8,20 @@ from pathlib import Path
 
 import pytest
 import torch
+from safetensors.torch import load_file
 
 from c2r.cli.main import main
 from c2r.evaluation.curves import read_curves
 from c2r.files import shipped
 from c2r.media.reading import probe
+from c2r.training.launch import read_settings
 from tests import tiny
 
 NAMES = ["decoder", "bridge", "prior", "adapter"]
-CONFIGS = sorted(path for path in shipped("configs").glob("*/*.yaml") if path.parent.name != "demo")
+CONFIGS = {
+    kind: sorted(path.stem for path in shipped(f"configs/{kind}").glob("*.yaml"))
+    for kind in [*NAMES, "cluster", "overlays"]
+}
 
 
 def checkpoint(root, name):
@@ -24,10 +29,9 @@ def checkpoint(root, name):
 
 
 @pytest.mark.smoke
-@pytest.mark.parametrize("config", CONFIGS, ids=lambda path: f"{path.parent.name}/{path.stem}")
-def test_lightning_fit(trained, tmp_path, config):
-    name = config.parent.name
-    arguments = tiny.command("fit", name, trained, tmp_path, config=config)
+@pytest.mark.parametrize("name", NAMES)
+def test_lightning_fit(trained, tmp_path, name):
+    arguments = tiny.command("fit", name, trained, tmp_path)
     environment = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "no-models")}
     result = subprocess.run(
         [Path(sys.executable).with_name("lightning"), *arguments],
@@ -40,6 +44,47 @@ def test_lightning_fit(trained, tmp_path, config):
     curves = read_curves(tmp_path / "logs" / name)
     assert list(curves["train/loss"]) == [1, 2, 3, 4]
     assert list(curves["val/loss"]) == [2, 4]
+
+
+@pytest.mark.smoke
+@pytest.mark.parametrize(("name", "scale"), [(n, scale) for n in NAMES for scale in CONFIGS[n] if scale != "mini"])
+def test_the_large_configs_train_with_only_their_sizes_shrunk(paper, tmp_path, name, scale):
+    assert main(tiny.command("fit", name, paper, tmp_path, scale, trainer__max_steps=2)) == 0
+    curves = read_curves(tmp_path / "logs" / name)
+    assert list(curves["train/loss"]) == [1, 2] and list(curves["val/loss"]) == [2]
+    assert all(norm > 0 for norm in curves["optimizer/gradient_norm"].values())
+    assert (tmp_path / "export/weights.safetensors").is_file()
+
+
+@pytest.mark.parametrize("overlay", [f"{kind}/{name}" for kind in ("cluster", "overlays") for name in CONFIGS[kind]])
+def test_every_overlay_stacks_on_the_papers_config_and_changes_it(overlay):
+    base, more = (f"--config={shipped(f'configs/{name}.yaml')}" for name in ("adapter/paper", overlay))
+    plain, stacked = read_settings([base]), read_settings([base, more])
+    assert stacked != plain
+    assert stacked["model"]["init_args"]["widths"] == plain["model"]["init_args"]["widths"]
+    assert stacked["data"]["init_args"]["num_frames"] == 81
+
+
+def test_the_papers_bridge_trains_with_a_decoder_of_ones_own(paper, tmp_path):
+    assert main(tiny.command("fit", "decoder", paper, tmp_path / "own", "dinov3")) == 0
+    own = {"model__decoder__source": None, "model__decoder__encoder": None, "model__decoder": tmp_path / "own/export"}
+    assert main(tiny.command("fit", "bridge", paper, tmp_path, "paper", **own)) == 0
+    assert "RAEv2" not in (tmp_path / "export/c2r.json").read_text()
+
+
+@pytest.mark.parametrize("name", ["bridge", "adapter"])
+def test_activation_checkpointing_does_not_change_the_result(paper, tmp_path, name):
+    for is_on in (True, False):
+        options = {"model__runtime__activation_checkpointing": is_on, "trainer__precision": "32-true"}
+        assert main(tiny.command("fit", name, paper, tmp_path / str(is_on), "paper", **options)) == 0
+    torch.testing.assert_close(*map(load_file, tmp_path.glob("*/export/weights.safetensors")), rtol=0, atol=1e-5)
+
+
+def test_epochs_become_steps(trained, tmp_path):
+    options = {"trainer__max_steps": -1, "trainer__max_epochs": 1, "data__global_batch_size": 4}
+    assert main(tiny.command("fit", "adapter", trained, tmp_path, **options)) == 0
+    curves = read_curves(tmp_path / "logs/adapter")
+    assert (list(curves["train/loss"]), list(curves["val/loss"])) == ([1, 2, 3], [2])  # of 12 clips
 
 
 @pytest.mark.smoke
@@ -83,7 +128,14 @@ def test_checkpoints_hold_no_frozen_weights(trained, name, trainable):
         ("bridge", {"data__size": [44, 32]}, "multiples of 8"),
         ("bridge", {"model__homography__strength": 4}, "strength 4"),
         ("decoder", {"model__encoder__blocks": [9]}, "blocks 0 to 3"),
-        ("decoder", {"trainer__max_steps": -1, "trainer__max_epochs": 1}, "max_steps"),
+        ("decoder", {"trainer__max_steps": -1}, "max_steps"),
+        ("bridge", {"trainer__precision": "16-true"}, "overflows in fp16"),
+        ("bridge", {"trainer__precision": "bf16-true"}, "stay in fp32"),
+        ("bridge", {"trainer__strategy": "fsdp"}, "strateg"),
+        ("bridge", {"trainer__strategy": "ddp_spawn"}, "not supported"),
+        ("bridge", {"trainer__strategy": "ddp", "trainer__num_nodes": 2}, "torchrun"),
+        ("bridge", {"data__global_batch_size": 5}, "make it 4 or 6"),
+        ("bridge", {"data__global_batch_size": 4, "trainer__accumulate_grad_batches": 3}, "accumulate_grad_batches"),
         ("adapter", {"data__num_frames": 4}, "4k + 1"),
         ("adapter", {"data__path": "nowhere"}, "nowhere has no index.json"),
         ("adapter", {"model__prior": "/nowhere/at/all"}, "Cannot load /nowhere"),

@@ -1,14 +1,15 @@
 import pytest
 import torch
 
-from c2r.models.prior import VideoPrior
+from c2r.models.adapters import Adapters, AdapterWidths
+from c2r.models.prior import Sampling
 from c2r.training.flow import RectifiedFlow
 from tests import tiny
 
 
 @pytest.fixture
 def prior(root):
-    return VideoPrior.load(str(root / "wan"), tiny.TEXT_LENGTH)
+    return tiny.load_prior(root / "wan")
 
 
 @pytest.mark.parametrize(("shift", "share"), [(3, 0.3), (5, 0.417), (12, 0.632)])
@@ -30,3 +31,26 @@ def test_noise_belongs_to_the_sample_not_to_its_batch(prior):
     x_0, text, flow = torch.ones(2, 4, 2, 4, 6), prior.encode_text(["a", "room"]), RectifiedFlow(prior, 3)
     alone = [flow.losses(x_0[:1], text[i : i + 1], [seed], 0)["loss"].item() for i, seed in enumerate([5, 6])]
     assert flow.losses(x_0, text, [5, 6], 0)["loss"].item() == pytest.approx(sum(alone) / 2, rel=1e-5)
+
+
+@pytest.mark.parametrize(("timestep", "expert"), [(874.9, 1), (875, 0), (875.1, 0)])
+def test_training_and_the_stock_pipeline_give_a_timestep_to_the_same_expert(prior, monkeypatch, timestep, expert):
+    set_timesteps, called = prior.scheduler.set_timesteps, []
+    for number, network in prior.experts.items():
+        network.register_forward_pre_hook(lambda *_, number=number: called.append(number))
+
+    def only_this_timestep(*arguments, **options):
+        set_timesteps(*arguments, **options)
+        prior.scheduler.timesteps = torch.tensor([timestep])
+
+    monkeypatch.setattr(prior.scheduler, "set_timesteps", only_this_timestep)
+    text = prior.encode_text(["a"])
+    prior.sample(text, tiny.SIZE, 1, Sampling(1, 1.0), torch.Generator())
+    assert called == [expert]
+    assert [e for e in (0, 1) if prior.sigma_range(e)[0] <= timestep / 1000 < prior.sigma_range(e)[1]] == [expert]
+
+    adapters = Adapters([0, 1], 4, 48, AdapterWidths(8, 8))
+    monkeypatch.setattr(RectifiedFlow, "draw_sigma", lambda *_: timestep / 1000)
+    with adapters.steering(prior.experts, torch.randn(1, 1, 2, 3, 4)):
+        RectifiedFlow(prior, 5)._loss(expert, torch.ones(1, 4, 1, 4, 6), text, [0]).backward()
+    assert adapters[str(expert)].control.mlp.out.weight.grad.any()

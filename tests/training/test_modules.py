@@ -39,7 +39,7 @@ class Watch(Callback):
 
 
 class Interrupt(Callback):
-    def on_train_batch_start(self, trainer, *_):
+    def on_before_backward(self, trainer, *_):
         if trainer.global_step == 3:
             raise InterruptedError
 

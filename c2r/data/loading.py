@@ -1,0 +1,108 @@
+"""The data module that pairs and clips share: loaders, the global batch, and the position in the stream."""
+
+import math
+import signal
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+
+from lightning import LightningDataModule, Trainer
+from torch.utils.data import DataLoader, Dataset
+
+from c2r.data.batching import accumulation
+from c2r.data.shards import Sample, ShardReader, Split, read_index
+from c2r.data.stream import Batch, Examples, Stream
+from c2r.errors import UserError
+
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGUSR1") if hasattr(signal, name)]
+"""What a scheduler sends before it ends a job."""
+
+
+class ShardDataModule(LightningDataModule, ABC):
+    """Loaders for a folder of shards. Training is counted in steps, and resumes where it stopped."""
+
+    def __init__(
+        self,
+        path: str | Path,
+        kinds: tuple[str, ...],
+        batch_size: int,
+        num_workers: int,
+        seed: int,
+        global_batch_size: int | None,
+    ) -> None:
+        super().__init__()
+        self.path, self.batch_size, self.num_workers, self.seed = path, batch_size, num_workers, seed
+        self.global_batch_size = global_batch_size
+        self.index = read_index(path, *kinds)
+        self.resumed_at = {"step": 0, "position": 0}
+
+    @abstractmethod
+    def decode(self, sample: Sample, seed: int) -> Batch:
+        """Turn a sample's files into tensors, taking any random choice from `seed`."""
+
+    def examples(self, split: Split) -> Examples:
+        """Return one split, which must not be empty."""
+        reader = ShardReader(self.path, self.index, split)
+        if not len(reader):
+            raise UserError(f"{self.path} has no '{split}' samples; prepare it with other `val` and `test`.")
+        return Examples(reader, self.decode, self.seed)
+
+    def setup(self, stage: str) -> None:
+        """Turn the global batch into accumulation, and epochs into steps."""
+        if stage != "fit" or (trainer := self.trainer) is None:
+            return
+        configured = trainer.accumulate_grad_batches
+        count = accumulation(self.global_batch_size, self.batch_size, trainer.world_size, configured)
+        trainer.accumulate_grad_batches = count
+        if self.global_batch_size and isinstance(trainer.val_check_interval, int):
+            trainer.val_check_interval *= count  # Lightning counts batches, whose number depends on the devices
+        if trainer.max_steps < 0 and (epochs := trainer.max_epochs or 0) > 0:
+            steps = math.ceil(epochs * len(self.examples("train")) / self.samples_per_step(trainer))
+            trainer.fit_loop.epoch_loop.max_steps = steps
+
+    def samples_per_step(self, trainer: Trainer) -> int:
+        """Return the global batch."""
+        return self.batch_size * trainer.world_size * trainer.accumulate_grad_batches
+
+    def state_dict(self) -> dict[str, Any]:
+        """Say how far the finished optimiser steps have read. That holds for any number of ranks and workers."""
+        if self.trainer is None:
+            return self.resumed_at
+        step = self.trainer.global_step
+        since = (step - self.resumed_at["step"]) * self.samples_per_step(self.trainer)
+        return {"step": step, "position": self.resumed_at["position"] + since}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.resumed_at = state_dict
+
+    def train_dataloader(self) -> DataLoader:
+        rank, world_size = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+        start = self.state_dict()["position"]
+        return self._loader(Stream(self.examples("train"), self.batch_size, start, rank, world_size))
+
+    def val_dataloader(self) -> DataLoader | list[DataLoader]:
+        if not self.index["scenes"]["val"] and self.trainer and self.trainer.state.fn == "fit":
+            return []
+        return self._loader(self.examples("val"))
+
+    def test_dataloader(self) -> DataLoader:
+        return self._loader(self.examples("test"))
+
+    def predict_dataloader(self) -> DataLoader:
+        return self.test_dataloader()
+
+    def _loader(self, dataset: Dataset) -> DataLoader:
+        trainer = self.trainer
+        return DataLoader(
+            dataset,
+            batch_size=self.batch_size,
+            num_workers=self.num_workers,
+            pin_memory=trainer is not None and trainer.strategy.root_device.type == "cuda",
+            worker_init_fn=_outlive_stop_signals if trainer and trainer.state.fn == "fit" else None,
+        )
+
+
+def _outlive_stop_signals(_worker: int) -> None:
+    """SLURM signals every process of a job, and a worker's death would end its rank before the checkpoint."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)

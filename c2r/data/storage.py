@@ -1,0 +1,64 @@
+"""Read parts of files from a folder on disk, behind HTTP or in object storage."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import fsspec
+
+from c2r.errors import UserError, one_line
+
+T = TypeVar("T")
+RETRY_SECONDS = (1, 4, 15, 60)
+"""The waits after each failed request. A run of days must outlast a server's bad minute."""
+
+
+class Folder:
+    """A path, or a URL that fsspec can open, such as `https://…`, `s3://…` or `gs://…`."""
+
+    def __init__(self, location: str | Path) -> None:
+        self.location, self.is_remote = str(location).rstrip("/") or "/", "://" in str(location)
+
+    def __str__(self) -> str:
+        return self.location
+
+    def path(self, name: str) -> str:
+        """Spell a file's place. Only the base name counts, so an index cannot point outside its folder."""
+        return f"{self.location}/{Path(name).name}"
+
+    def read(self, name: str, start: int | None = None, end: int | None = None, patient: bool = False) -> bytes:
+        """Return a file, or a range of its bytes. With `patient`, a failed request is tried again."""
+        content = self._ask(lambda system: system.cat_file(self.path(name), start, end), patient)
+        if start is not None and end is not None and len(content) > end - start:
+            raise UserError(
+                f"{self} ignores range requests; serve the shards with one that honours them, as nginx does."
+            )
+        return content
+
+    def size(self, name: str) -> int | None:
+        """Return a file's length: 0 if it is missing, and None if its server does not say."""
+        try:
+            return self._ask(lambda system: system.size(self.path(name)), patient=False)
+        except (FileNotFoundError, NotADirectoryError):
+            return 0
+
+    def _ask(self, request: Callable[[Any], T], patient: bool) -> T:
+        if not self.is_remote:
+            return request(fsspec.filesystem("file"))
+        try:  # looked up each time, since a connection does not survive the fork into a loader's worker
+            system = fsspec.filesystem(self.location.partition("://")[0])
+        except (ImportError, ValueError) as error:
+            raise UserError(f"Cannot open {self}: {one_line(error)}.") from error
+        waits = list(RETRY_SECONDS if patient else ())
+        while True:
+            try:
+                return request(system)
+            except FileNotFoundError:
+                raise
+            except Exception as error:  # each back end has its own family of errors
+                if not waits:
+                    raise UserError(
+                        f"Cannot read {self}; check the address and your access to it. ({one_line(str(error) or type(error).__name__, 200)})"
+                    ) from error
+                time.sleep(waits.pop(0))

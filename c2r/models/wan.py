@@ -1,0 +1,123 @@
+"""A diffusers Wan on disk: what can be known of it without loading it, and how its parts are loaded."""
+
+import shutil
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import init_empty_weights
+from diffusers import WanPipeline, WanTransformer3DModel
+from diffusers.hooks import apply_group_offloading
+from safetensors import safe_open
+from torch import Tensor
+
+import c2r.models.codec  # noqa: F401  (diffusers loads a custom class only if its module is imported)
+from c2r.errors import UserError
+from c2r.models.blocks import shard
+from c2r.models.placement import Placement
+from c2r.models.pretrained import fingerprint, loading
+
+EXPERT_PARTS = ("transformer", "transformer_2")
+EXPERT_NAMES = ("high_noise", "low_noise")
+
+
+def empty_expert(config: dict[str, Any], dtype: torch.dtype) -> Any:
+    """Build a frozen expert whose weights have shapes and types, as `from_pretrained` gives them, but no memory."""
+    with init_empty_weights(include_buffers=False):
+        expert = WanTransformer3DModel.from_config(config)
+    for name, parameter in expert.named_parameters():
+        if not set(name.split(".")) & set(expert._keep_in_fp32_modules):
+            parameter.data = parameter.data.to(dtype)
+    return expert.requires_grad_(False).eval()
+
+
+class WanFolder:
+    """A folder, or a hub id, which is downloaded."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        with loading(name):
+            self.path = Path(name if Path(name).is_dir() else WanPipeline.download(name, use_safetensors=True))
+            self.index = WanPipeline.load_config(self.path)
+            self.parts = [part for part in EXPERT_PARTS if self.index.get(part, [None])[0]]
+            self.config = WanTransformer3DModel.load_config(self.path / EXPERT_PARTS[0])
+        if self.index.get("_class_name") != "WanPipeline":
+            raise UserError(f"{name} is a {self.index.get('_class_name')}; give a text-to-video WanPipeline.")
+        self.width: int = self.config["num_attention_heads"] * self.config["attention_head_dim"]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Identify the weights by the layers at each end of each expert, which is quick at any size."""
+        ends = ("patch_embedding.weight", "proj_out.weight")
+        return fingerprint(self._tensor(part, name) for part in self.parts for name in ends)
+
+    def pipeline(self, placement: Placement, experts: list[int]) -> WanPipeline:
+        """Load the pipeline, frozen, with only these experts. The VAE stays in fp32."""
+        with loading(self.name):
+            loaded = {self.parts[expert]: self._expert(self.parts[expert], placement) for expert in experts}
+            pipeline = WanPipeline.from_pretrained(
+                self.path,
+                dtype={"default": placement.dtype, "vae": torch.float32},
+                use_safetensors=True,
+                **dict.fromkeys(EXPERT_PARTS) | loaded,
+            )
+        pipeline.vae.requires_grad_(False).eval().to(placement.device)
+        text_encoder = pipeline.text_encoder.requires_grad_(False).eval()
+        if placement.offload_text_encoder:
+            apply_group_offloading(text_encoder, placement.device, offload_type="leaf_level")
+        else:
+            placement.put(text_encoder)
+        return pipeline
+
+    def copy(self, folder: Path) -> None:
+        """Copy the pipeline's files, and nothing else that lies beside them."""
+        folder.mkdir()
+        shutil.copyfile(self.path / WanPipeline.config_name, folder / WanPipeline.config_name)
+        for part in self.index:
+            if part in {child.name for child in self.path.iterdir()}:
+                shutil.copytree(self.path / part, folder / part, copy_function=shutil.copyfile)
+
+    def _expert(self, part: str, placement: Placement) -> Any:
+        """Read each weight straight into its place, so that a rank never holds more than its own shard."""
+        expert = empty_expert(WanTransformer3DModel.load_config(self.path / part), placement.dtype)
+        if placement.mesh is not None:
+            shard(expert, placement.mesh)
+        rope = {name: table.to(placement.device) for name, table in expert.rope.named_buffers()}
+        expert.to_empty(device=placement.device)
+        for name, table in rope.items():  # computed, not stored, so `to_empty` has just wiped them
+            setattr(expert.rope, name, table)
+        self._fill(part, expert.state_dict(), placement)
+        return expert
+
+    def _fill(self, part: str, weights: dict[str, Any], placement: Placement) -> None:
+        for name, weight in weights.items():
+            with safe_open(self._file_of(part, name), "pt") as file:
+                stored = file.get_slice(name)
+                if tuple(stored.get_shape()) != tuple(weight.shape):
+                    raise UserError(f"{self.path / part} has a {name} of the wrong shape; download it again.")
+                first = 0
+                if placement.mesh is not None and hasattr(weight, "to_local"):  # rows are dealt as by `torch.chunk`
+                    first = placement.mesh.get_local_rank() * -(-len(weight) // placement.mesh.size())
+                    weight = weight.to_local()
+                if len(weight):
+                    weight.copy_(stored[first : first + len(weight)])
+
+    def _tensor(self, part: str, name: str) -> Tensor:
+        with loading(self.name), safe_open(self._file_of(part, name), "pt") as file:
+            return file.get_tensor(name)
+
+    def _file_of(self, part: str, name: str) -> Path:
+        if (part, name) not in self._files:
+            raise UserError(f"{self.path / part} lacks {name} in its safetensors files; download it again.")
+        return self._files[part, name]
+
+    @cached_property
+    def _files(self) -> dict[tuple[str, str], Path]:
+        files: dict[tuple[str, str], Path] = {}
+        for part in self.parts:
+            for path in sorted((self.path / part).glob("*.safetensors")):
+                if path.name.count(".") == 1:  # not a variant, such as `….fp16.safetensors`
+                    with safe_open(path, "pt") as file:
+                        files |= {(part, name): path for name in file.keys()}  # noqa: SIM118
+        return files

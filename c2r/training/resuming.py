@@ -1,0 +1,37 @@
+"""Fit a checkpoint to the run that loads it, which may have another number of ranks."""
+
+from typing import Any
+
+from c2r.errors import UserError
+
+CHECKPOINT_VERSION = 2
+
+
+def stamp(checkpoint: dict[str, Any], module: Any) -> None:
+    """Mark a checkpoint's format and owner."""
+    checkpoint.setdefault("c2r", {}).update(format_version=CHECKPOINT_VERSION, module=type(module).__name__)
+
+
+def verify(checkpoint: dict[str, Any], module: Any) -> None:
+    """Refuse a checkpoint that lacks any weight that trains, or has any other."""
+    if (version := checkpoint.get("c2r", {}).get("format_version", 0)) > CHECKPOINT_VERSION:
+        raise UserError(f"This checkpoint has format version {version}; upgrade c2r.")
+    shapes = [{key: t.shape for key, t in state.items()} for state in (checkpoint["state_dict"], module.state_dict())]
+    if different := sorted(key for key, _ in shapes[0].items() ^ shapes[1].items()):
+        raise UserError(
+            f"This checkpoint does not fit this {type(module).__name__} (at {different[0]}); "
+            "use the config it was trained with."
+        )
+
+
+def rewind_to_step(checkpoint: dict[str, Any], accumulation: int) -> None:
+    """Set Lightning's batch counters as if this run had just finished the checkpoint's optimiser step.
+
+    They decide when the next step is due, and they count one rank's batches, of which a step may now have more or
+    fewer. A checkpoint taken between two batches of a step has no gradients, so that step starts again.
+    """
+    loop, step = checkpoint["loops"]["fit_loop"], checkpoint["global_step"]
+    done = step * accumulation
+    counts = {"ready": done, "started": done, "processed": done, "completed": max(0, done - 1)}
+    loop["epoch_loop.batch_progress"] |= {"total": counts, "current": dict(counts), "is_last_batch": False}
+    loop["epoch_loop.state_dict"]["_batches_that_stepped"] = max(0, step - 1)

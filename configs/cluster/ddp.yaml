@@ -1,0 +1,4 @@
+# Every GPU holds all the weights.
+trainer:
+  strategy: ddp
+  devices: auto

@@ -1,0 +1,94 @@
+import functools
+import http.server
+import itertools
+import re
+import threading
+from pathlib import Path
+
+import fsspec
+import pytest
+import torch
+
+from c2r.cli.main import main
+from c2r.data import storage
+from c2r.data.clips import ClipDataModule
+from c2r.errors import UserError
+from tests import tiny
+
+
+class Handler(http.server.SimpleHTTPRequestHandler):
+    """Python's file server, which ignores ranges, taught to honour them and to fail on request."""
+
+    def do_GET(self):
+        wanted = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+        if not (wanted and self.server.honours_ranges):
+            return super().do_GET()
+        if self.server.num_failures:
+            self.server.num_failures -= 1
+            return self.send_error(503)
+        content = Path(self.translate_path(self.path)).read_bytes()[int(wanted[1]) : int(wanted[2]) + 1]
+        self.server.ranges.append((self.path, wanted[0]))
+        self.send_response(206)
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        return self.wfile.write(content)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(root, monkeypatch):
+    monkeypatch.setattr(storage, "RETRY_SECONDS", (0, 0))
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=root)) as server:
+        server.honours_ranges, server.num_failures, server.ranges = True, 0, []
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def videos(path, workers=0, count=6, position=0):
+    module = ClipDataModule(path, tiny.SIZE, 5, 2, num_workers=workers)
+    module.load_state_dict({"step": 0, "position": position})
+    return torch.cat([batch["video"] for batch in itertools.islice(module.train_dataloader(), count)])
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_http_gives_what_the_disk_does(root, server, workers):
+    assert torch.equal(videos(f"{server.url}/clips/", workers), videos(root / "clips"))
+
+
+def test_object_storage_gives_what_the_disk_does(root):
+    fsspec.filesystem("memory").put(str(root / "clips"), "/bucket/clips", recursive=True)
+    assert torch.equal(videos("memory://bucket/clips"), videos(root / "clips"))
+
+
+def test_a_resumed_epoch_fetches_only_what_is_left_of_it(server):
+    videos(f"{server.url}/clips", count=4)
+    videos(f"{server.url}/clips", count=2, position=8)
+    assert len(server.ranges) == len(set(server.ranges)) == 12
+
+
+def test_a_failed_request_is_tried_again_and_never_taken_for_damage(root, server):
+    server.num_failures = 2
+    assert torch.equal(videos(f"{server.url}/clips"), videos(root / "clips"))
+    server.num_failures = 3
+    with pytest.raises(UserError, match=r"Cannot read http.*503"):
+        videos(f"{server.url}/clips")
+
+
+def test_what_cannot_be_streamed_is_refused(server):
+    with pytest.raises(UserError, match=r"nowhere has no index\.json"):
+        videos(f"{server.url}/nowhere")
+    with pytest.raises(UserError, match="Cannot open unheard://"):
+        videos("unheard://bucket/clips")
+    server.honours_ranges = False
+    with pytest.raises(UserError, match="ignores range requests"):
+        videos(f"{server.url}/clips")
+
+
+def test_fit_takes_a_url(trained, server, tmp_path):
+    assert main(tiny.command("fit", "decoder", trained, tmp_path, data__path=f"{server.url}/pairs")) == 0
+    exports = (folder / "weights.safetensors" for folder in (tmp_path / "export", trained / "decoder"))
+    assert len({path.read_bytes() for path in exports}) == 1
