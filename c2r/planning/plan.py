@@ -1,0 +1,110 @@
+"""From a config to its counts and estimates."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from c2r.data.batching import accumulation
+from c2r.data.shards import read_index
+from c2r.errors import UserError
+from c2r.models.blocks import blocks_of
+from c2r.planning.networks import Networks
+from c2r.planning.workloads import WORKLOADS, Workload
+from c2r.training.strategies import FrozenFSDP, ranks_per_copy
+
+MEASURED_TFLOPS = 430.0
+"""What whole training steps reach on one H100; docs/performance.md has the figures."""
+CONTEXT_BYTES = 1e9
+"""CUDA's own context and workspaces."""
+FRAGMENTATION = 1.15
+"""What torch's allocator reserves for each byte of activations in use."""
+
+
+def make_plan(settings: dict[str, Any], tflops: float) -> dict[str, Any]:
+    """Return the counts, which are exact, and under `estimates` what is not."""
+    kind, trainer = settings["model"]["class_path"].rpartition(".")[2], settings["trainer"]
+    if kind not in WORKLOADS:
+        raise UserError(f"`c2r plan` does not know {kind}; give a config of {', '.join(WORKLOADS)}.")
+    data, networks = settings["data"]["init_args"], Networks()
+    index = read_index(data["path"], "clips", "cache", "pairs") if Path(data["path"]).is_dir() else None
+    per_node = _devices(trainer["devices"])
+    num_devices = per_node * trainer["num_nodes"]
+    passes = accumulation(
+        data["global_batch_size"], data["batch_size"], num_devices, trainer["accumulate_grad_batches"]
+    )
+    global_batch = passes * num_devices * data["batch_size"]
+    steps = trainer["max_steps"]
+    if steps < 0 and (trainer["max_epochs"] or 0) > 0:
+        shards = (index or read_index(data["path"], "clips", "cache", "pairs"))["shards"]
+        steps = math.ceil(
+            trainer["max_epochs"] * sum(s["count"] for s in shards if s["split"] == "train") / global_batch
+        )
+    if steps < 0:
+        raise UserError("The run has no length; set `trainer.max_steps` or `trainer.max_epochs`.")
+
+    work = WORKLOADS[kind](
+        networks, settings["model"]["init_args"], data | {"is_cache": index and index["kind"] == "cache"}
+    )
+    flops = {part: cost.flops * passes * num_devices for part, cost in work.costs.items()}
+    memory = _memory(work, _shards(trainer["strategy"], per_node, num_devices), is_parallel=num_devices > 1)
+    gpu_hours = sum(flops.values()) * steps / (tflops * 1e12) / 3600
+    trainable = _count(work.trainable, only_trained=True)
+    return {
+        "trainable_parameters": trainable,
+        "frozen_parameters": _count([*work.trainable, *work.frozen]) - trainable,
+        **({"denoiser_parameters": _count(work.denoisers)} if work.denoisers else {}),
+        "tokens_per_sample": work.tokens,
+        "devices": num_devices,
+        "global_batch_size": global_batch,
+        "accumulation": passes,
+        "steps": steps,
+        "estimates": {
+            "flops_per_step": sum(flops.values()),
+            "flops_by_part": flops,
+            "memory_gb": sum(memory.values()) / 1e9,
+            "memory_gb_by_part": {part: size / 1e9 for part, size in memory.items()},
+            "tflops": tflops,
+            "gpu_hours": gpu_hours,
+            "hours": gpu_hours / num_devices,
+        },
+        "assumptions": networks.assumptions,
+    }
+
+
+def _devices(devices: Any) -> int:
+    """Count one node's devices, as `trainer.devices` may spell them."""
+    if isinstance(devices, list) or "," in str(devices):
+        return len(devices if isinstance(devices, list) else devices.strip(",").split(","))
+    return max(1, torch.cuda.device_count()) if str(devices) in ("auto", "-1") else int(devices)
+
+
+def _shards(strategy: Any, per_node: int, num_devices: int) -> int:
+    if isinstance(strategy, dict) and strategy["class_path"].endswith(FrozenFSDP.__name__):
+        return ranks_per_copy(strategy["init_args"]["ranks_per_copy"], per_node, num_devices)
+    return 1
+
+
+def _count(networks: Iterable[nn.Module], only_trained: bool = False) -> int:
+    return sum(p.numel() for network in networks for p in network.parameters() if p.requires_grad or not only_trained)
+
+
+def _bytes(networks: Iterable[nn.Module]) -> int:
+    return sum(p.nbytes for network in networks for p in network.parameters())
+
+
+def _memory(work: Workload, num_shards: int, is_parallel: bool) -> dict[str, float]:
+    resident = [network for network in work.frozen if network not in work.offloaded]
+    blocks = [block for network in resident for block in blocks_of(network)]
+    gathered = 3 * max(_bytes([block]) for block in blocks) if num_shards > 1 else 0  # this, the next, and a buffer
+    activations = work.batch_bytes + max(cost.peak_bytes for cost in work.costs.values())
+    return {
+        "frozen weights": _bytes(resident) - _bytes(blocks) * (1 - 1 / num_shards) + gathered,
+        # The weights, their gradients, Adam's two moments and DDP's buckets.
+        "training state": _bytes(work.trainable) * (5 if is_parallel else 4),
+        "activations": activations * FRAGMENTATION,
+        "CUDA": CONTEXT_BYTES,
+    }

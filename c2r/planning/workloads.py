@@ -1,0 +1,151 @@
+"""What each LightningModule holds, and what one device's batch costs it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+
+from c2r.models.adapters import Adapters, AdapterWidths
+from c2r.models.blocks import blocks_of
+from c2r.models.bridge import Coarsener
+from c2r.models.encoder import FRAMES_PER_PASS
+from c2r.models.perceptual import Perceptual
+from c2r.planning.meter import Cost, measure
+from c2r.planning.networks import EmptyWan, Networks, Settings
+from c2r.training.bridge import BridgeLoss
+from c2r.training.hint import Hint, HintSettings
+from c2r.training.prior import PATCH_SIZE
+from c2r.training.runtime import Runtime
+
+
+@dataclass
+class Workload:
+    """One module's networks and costs."""
+
+    trainable: list[nn.Module]
+    frozen: list[nn.Module]
+    tokens: int
+    """In one sample."""
+    costs: dict[str, Cost]
+    """The parts of one device's batch, which run one after another."""
+    batch_bytes: int
+    """The batch, and what is made from it and kept while the parts run."""
+    offloaded: list[nn.Module] = field(default_factory=list)
+    denoisers: list[nn.Module] = field(default_factory=list)
+
+
+def decoder_workload(networks: Networks, model: Settings, data: Settings) -> Workload:
+    """`DecoderRecipe`."""
+    encoder, decoder = networks.recipe_decoder(model)
+    images = _images(data, data["batch_size"])
+    decoder.requires_grad_(True)
+    cost = measure(lambda: decoder(encoder.control_features(images)).abs().mean().backward())
+    return Workload([decoder], [encoder], _cells(data, encoder.spec.cell), {"decoder": cost}, 6 * images.nbytes)
+
+
+def bridge_workload(networks: Networks, model: Settings, data: Settings) -> Workload:
+    """`R2CBridge`."""
+    (encoder, decoder, bridge), loss = networks.recipe_bridge(model), BridgeLoss(**model["loss"] or {})
+    perceptual = [Perceptual(None)] if loss.lpips else []
+    Runtime(**model["runtime"] or {}).save_memory([*blocks_of(bridge.backbone), *blocks_of(decoder), *perceptual])
+    images = _images(data, data["batch_size"])
+
+    def step() -> None:
+        real = images.float()
+        features = bridge(real, bridge.looks[:1] * len(real))
+        pixels = decoder(features)
+        total = (features - encoder.control_features(images)).square().mean() + (pixels - real).abs().mean()
+        for image in pixels[: loss.num_lpips_images].split(1) if perceptual else ():
+            total = total + perceptual[0](image, real[:1]).sum()
+        total.backward()
+
+    tokens = _cells(data, encoder.spec.cell)
+    return Workload([bridge], [encoder, decoder, *perceptual], tokens, {"bridge": measure(step)}, 14 * images.nbytes)
+
+
+def prior_workload(networks: Networks, model: Settings, data: Settings) -> Workload:
+    """`PriorRecipe`."""
+    wan = networks.recipe_wan(model, torch.float32)
+    config = wan.expert.requires_grad_(True).config
+    width = config.num_attention_heads * config.attention_head_dim
+    hint = Hint(config.in_channels, width, PATCH_SIZE, HintSettings())
+    costs = _encoding(wan, model, data) | {"denoiser": measure(lambda: _denoise(wan, model, data))}
+    trainable, video = [*[wan.expert] * wan.num_experts, hint], _images(data, data["batch_size"] * data["num_frames"])
+    return Workload(trainable, [wan.vae, wan.text_encoder], _tokens(wan, data), costs, video.nbytes)
+
+
+def adapter_workload(networks: Networks, model: Settings, data: Settings) -> Workload:
+    """`C2RAdapterModule`."""
+    runtime = Runtime(**model["runtime"] or {})
+    wan = networks.wan(model["prior"], torch.float32 if runtime.wan_dtype == "float32" else torch.bfloat16)
+    encoder, decoder, bridge = networks.bridge(model["bridge"])
+    experts, config = [wan.expert] * (1 if model["expert"] else wan.num_experts), wan.expert.config
+    with torch.device("meta"):
+        width = config.num_attention_heads * config.attention_head_dim
+        adapters = Adapters(range(len(experts)), encoder.dim, width, AdapterWidths(**model["widths"]))
+        grid = [side // encoder.spec.cell for side in reversed(data["size"])]
+        control = torch.empty(data["batch_size"], data["num_frames"], *grid, encoder.dim)
+    runtime.save_memory([*blocks_of(wan.expert), *adapters["0"].children()])
+
+    def step() -> None:
+        with adapters.steering({0: wan.expert}, control):
+            _denoise(wan, model, data)
+
+    costs, video = {"denoiser": measure(step)}, _images(data, data["batch_size"] * data["num_frames"])
+    if not data["is_cache"]:
+        coarsener, frames = Coarsener(bridge, decoder, data["size"]), video[: data["num_frames"]][:FRAMES_PER_PASS]
+        controls = measure(lambda: encoder.control_features(coarsener(frames, bridge.looks[0])))
+        costs |= {"controls": controls.repeated(len(video) / len(frames))} | _encoding(wan, model, data)
+    return Workload(
+        [adapters],
+        [*experts, wan.vae, wan.text_encoder, encoder, decoder, bridge],
+        _tokens(wan, data),
+        costs,
+        video.nbytes + control.nbytes,
+        offloaded=[wan.text_encoder] if runtime.offload_text_encoder else [],
+        denoisers=experts,
+    )
+
+
+WORKLOADS: dict[str, Callable[[Networks, Settings, Settings], Workload]] = {
+    "DecoderRecipe": decoder_workload,
+    "R2CBridge": bridge_workload,
+    "PriorRecipe": prior_workload,
+    "C2RAdapterModule": adapter_workload,
+}
+
+
+def _images(data: Settings, count: int) -> Tensor:
+    return torch.empty(count, 3, *reversed(data["size"]), dtype=torch.uint8, device="meta")
+
+
+def _cells(data: Settings, cell: int) -> int:
+    return (data["size"][0] // cell) * (data["size"][1] // cell)
+
+
+def _latent_shape(wan: EmptyWan, data: Settings) -> list[int]:
+    vae = wan.vae.config
+    time = (data["num_frames"] - 1) // vae.scale_factor_temporal + 1
+    return [vae.z_dim, time, *(side // vae.scale_factor_spatial for side in reversed(data["size"]))]
+
+
+def _tokens(wan: EmptyWan, data: Settings) -> int:
+    return torch.Size(_latent_shape(wan, data)[1:]).numel() // torch.Size(wan.expert.config.patch_size).numel()
+
+
+def _denoise(wan: EmptyWan, model: Settings, data: Settings) -> None:
+    expert, count = wan.expert, data["batch_size"]
+    latents = torch.empty(count, *_latent_shape(wan, data), dtype=expert.dtype, device="meta")
+    text = latents.new_empty(count, model["text_length"], expert.config.text_dim)
+    expert(latents, torch.empty(count, device="meta"), text, return_dict=False)[0].float().mean().backward()
+
+
+def _encoding(wan: EmptyWan, model: Settings, data: Settings) -> dict[str, Cost]:
+    """The VAE takes a clip four frames at a time, so its first nine show what the rest will cost."""
+    video = _images(data, data["batch_size"] * data["num_frames"]).float().unflatten(0, (data["batch_size"], -1))
+    five, nine = (measure(lambda n=n: wan.vae.encode(video[:, :n].transpose(1, 2)), in_bf16=False) for n in (5, 9))  # type: ignore[misc]
+    flops = five.flops + (nine.flops - five.flops) * (data["num_frames"] - 5) / 4
+    words = torch.empty(1, model["text_length"], dtype=torch.long, device="meta")
+    text = measure(lambda: wan.text_encoder(words), in_bf16=False)
+    return {"vae": Cost(flops, nine.peak_bytes + video.nbytes), "text": text.repeated(data["batch_size"])}
