@@ -14,6 +14,7 @@ _EXPECTED_WARNINGS = (
     "Total length of `list` across ranks is zero",  # no validation scenes
     "FSDP2-wrapped module .* returned a view",  # nothing changes it in place
     "Grad strides do not match bucket view",  # DINOv3's registers, in a dimension of size 1
+    "The `srun` command is available",  # a workstation may have it
     "Found .* in eval mode at the start of training",
 )
 

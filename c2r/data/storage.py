@@ -58,7 +58,6 @@ class Folder:
                 raise
             except Exception as error:  # each back end has its own family of errors
                 if not waits:
-                    raise UserError(
-                        f"Cannot read {self}; check the address and your access to it. ({one_line(str(error) or type(error).__name__, 200)})"
-                    ) from error
+                    cause = one_line(str(error) or type(error).__name__, 200)
+                    raise UserError(f"Cannot read {self}; check the address and your access. ({cause})") from error
                 time.sleep(waits.pop(0))

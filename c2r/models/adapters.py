@@ -85,7 +85,7 @@ class _Steer:
         self.tokens: Tensor | None = None
 
     def __call__(self, embedded: Tensor) -> Tensor:
-        x = embedded.movedim(1, -1)  # (batch, time, rows, columns, width)
+        x = embedded.movedim(1, -1).contiguous()  # (batch, time, rows, columns, width)
         with torch.autocast(x.device.type, torch.bfloat16, enabled=x.dtype == torch.bfloat16):
             if self.tokens is None:
                 self.tokens = self.adapter.control(self.features.float(), x.shape[1:4])

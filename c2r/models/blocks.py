@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.autograd.graph import saved_tensors_hooks
 from torch.distributed.device_mesh import DeviceMesh
 from torch.utils.checkpoint import checkpoint
 
@@ -29,8 +30,15 @@ def recompute(blocks: Iterable[nn.Module], offload: bool = False) -> None:
 def _recomputed(forward: Callable[..., Any], offload: bool, /, *arguments: Any, **options: Any) -> Any:
     if not torch.is_grad_enabled():
         return forward(*arguments, **options)
-    with torch.autograd.graph.save_on_cpu(pin_memory=True) if offload else nullcontext():
+    with saved_on_cpu() if offload else nullcontext():
         return checkpoint(forward, *arguments, use_reentrant=False, **options)
+
+
+def saved_on_cpu() -> saved_tensors_hooks:
+    """Like torch's `save_on_cpu` with pinned memory, but keeping strides, which compiled blocks rely on."""
+    return saved_tensors_hooks(
+        lambda x: (x.to("cpu", non_blocking=True), x.device), lambda saved: saved[0].to(saved[1], non_blocking=True)
+    )
 
 
 def compile_blocks(blocks: Iterable[nn.Module]) -> None:

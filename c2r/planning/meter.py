@@ -14,6 +14,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import flop_registry
 
+from c2r.models import blocks
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -35,7 +37,7 @@ def measure(run: Callable[[], Any], in_bf16: bool = True) -> Cost:
     with ExitStack() as patches, _Meter() as meter:
         patches.enter_context(patch.object(torch, "autocast", lambda *_, **__: nullcontext()))
         patches.enter_context(patch.object(F, "scaled_dot_product_attention", _fused_attention))
-        patches.enter_context(patch.object(torch.autograd.graph, "save_on_cpu", _forgetting))
+        patches.enter_context(patch.object(blocks, "saved_on_cpu", _forgetting))
         for name in ("linear", "conv2d") if in_bf16 else ():
             patches.enter_context(patch.object(F, name, _halved(getattr(F, name))))
         run()
@@ -46,7 +48,7 @@ def _fused_attention(query: Tensor, key: Tensor, value: Tensor, *_: Any, **__: A
     return torch.ops.aten._scaled_dot_product_flash_attention(*(x.to(value.dtype) for x in (query, key, value)))[0]
 
 
-def _forgetting(**_: Any) -> Any:
+def _forgetting() -> Any:
     """What is saved on the CPU leaves the GPU until the backward pass asks for it."""
     return torch.autograd.graph.saved_tensors_hooks(
         lambda x: (x.shape, x.dtype), lambda saved: torch.empty(saved[0], dtype=saved[1], device="meta")

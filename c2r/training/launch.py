@@ -11,6 +11,7 @@ from jsonargparse import ArgumentError, Namespace, set_parsing_settings
 from lightning import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
+from torch._dynamo.exc import ShortenTraceback
 
 from c2r.data.loading import ShardDataModule
 from c2r.data.seeds import derive_seed
@@ -131,6 +132,8 @@ def launch(arguments: Sequence[str], launcher: type[Launcher] = Launcher) -> Lau
             "The GPU ran out of memory; lower `data.batch_size`, or stack configs/cluster/fsdp.yaml. "
             "`c2r plan` estimates what a config needs."
         ) from error
+    except ShortenTraceback as error:  # what a compiler's back end raises, as when there is no C compiler
+        raise UserError(f"Compiling failed; add --model.runtime.compile false. ({one_line(error, 200)})") from error
     except pickle.UnpicklingError as error:
         raise UserError("--ckpt_path holds more than weights, so it is not loaded; give a c2r last.ckpt.") from error
     except ValueError as error:

@@ -58,7 +58,9 @@ class Monitor(Callback):
             torch.stack(values).nan_to_num(math.nan, math.nan, math.nan).nanmean() for values in self.terms.values()
         ]
         local = torch.stack([*means, torch.stack(self.damaged).sum(), means[0].new_tensor(self.waited)])
-        ranks = trainer.strategy.all_gather(local).view(-1, len(local)).cpu()
+        ranks = local.new_zeros(trainer.world_size, len(local))
+        ranks[trainer.global_rank] = local
+        ranks = trainer.strategy.reduce(ranks, reduce_op="sum").cpu()
         seconds, num_steps = time.monotonic() - self.started, len(self.norms)
         finite = [norm for norm in self.norms if math.isfinite(norm)]
         self.skipped = {

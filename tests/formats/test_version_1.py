@@ -1,0 +1,55 @@
+"""What release 0.1.0 wrote still opens. `version_1.json` outlines the files of a run of that release."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from c2r import C2RPipeline
+from c2r.cli.main import main
+from c2r.data.shards import ShardReader, read_index
+from c2r.models.bridge import Coarsener
+from tests import processes, tiny
+from tests.formats import outlines
+
+
+@pytest.fixture(scope="module")
+def old(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("version-1")
+    outlines.write_pretrained(folder)
+    for name, content in outlines.fill(
+        json.loads(Path(__file__).with_name("version_1.json").read_bytes()), folder
+    ).items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write = {".json": lambda c, p: p.write_text(json.dumps(c)), ".safetensors": save_file, ".ckpt": torch.save}
+        write[path.suffix](content, path)
+    return folder
+
+
+def test_exports_open_whole(old):
+    coarsener, pipeline = Coarsener.load(old / "bridge"), C2RPipeline.from_pretrained(old / "model", device="cpu")
+    networks = {"bridge": coarsener.bridge, "bridge/decoder": coarsener.decoder, "model": pipeline.model.adapters}
+    for name, network in networks.items():
+        torch.testing.assert_close(network.state_dict(), load_file(old / name / "weights.safetensors"), rtol=0, atol=0)
+    assert not pipeline.model.encoder.spec.add_mean
+    assert pipeline(tiny.panning_video(0, 6), "a room").frames.shape == (6, 32, 48, 3)
+
+
+def test_a_checkpoint_resumes_at_its_place_in_the_data(old, root, tmp_path):
+    options = {"model__prior": old / "wan", "model__bridge": old / "bridge", "trainer__max_steps": 6}
+    for name, more in {"resumed": {"ckpt_path": old / "last.ckpt"}, "whole": {}}.items():
+        arguments = tiny.command("fit", "adapter", root, tmp_path / name, **options | more)
+        assert main([*arguments, processes.callback("Record")]) == 0
+    whole = processes.seen(tmp_path / "whole/logs", 0)
+    assert processes.seen(tmp_path / "resumed/logs", 0) == {4: whole[4], 5: whole[5]}
+
+
+def test_shards_need_no_checksum_for_each_sample(root, tmp_path):
+    folder, index = shutil.copytree(root / "clips", tmp_path / "clips"), read_index(root / "clips", "clips")
+    shards = [{key: s[key] for key in ("file", "split", "count", "sha256", "offsets")} for s in index["shards"]]
+    (folder / "index.json").write_text(json.dumps(index | {"format_version": 1, "shards": shards}))
+    assert list(ShardReader(folder, read_index(folder, "clips"), "train")) == list(ShardReader(folder, index, "train"))
