@@ -17,6 +17,12 @@ _EXPECTED_WARNINGS = (
     "The `srun` command is available",  # a workstation may have it
     "Found .* in eval mode at the start of training",
 )
+_CHATTY_LOGGERS = (
+    "lightning.fabric.utilities.distributed",
+    "lightning.fabric.utilities.seed",
+    "lightning.pytorch.trainer.connectors.signal_connector",  # announces handlers that c2r replaces
+    "lightning.pytorch.utilities.rank_zero",
+)
 
 
 @contextmanager
@@ -27,11 +33,7 @@ def quiet_libraries() -> Iterator[None]:
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("JSONARGPARSE_DEPRECATION_WARNINGS", "off")
-    for name in (
-        "lightning.pytorch.utilities.rank_zero",
-        "lightning.fabric.utilities.seed",
-        "lightning.fabric.utilities.distributed",
-    ):
+    for name in _CHATTY_LOGGERS:
         logging.getLogger(name).setLevel(logging.WARNING)
     with warnings.catch_warnings():
         for message in _EXPECTED_WARNINGS:

@@ -29,7 +29,7 @@ class Folder:
 
     def read(self, name: str, start: int | None = None, end: int | None = None, patient: bool = False) -> bytes:
         """Return a file, or a range of its bytes. With `patient`, a failed request is tried again."""
-        content = self._ask(lambda system: system.cat_file(self.path(name), start, end), patient)
+        content = self._ask(lambda system: system.cat_file(self.path(name), start=start, end=end), patient)
         if start is not None and end is not None and len(content) > end - start:
             raise UserError(
                 f"{self} ignores range requests; serve the shards with one that honours them, as nginx does."

@@ -59,8 +59,13 @@ def test_http_gives_what_the_disk_does(root, server, workers):
     assert torch.equal(videos(f"{server.url}/clips/", workers), videos(root / "clips"))
 
 
-def test_object_storage_gives_what_the_disk_does(root):
-    fsspec.filesystem("memory").put(str(root / "clips"), "/bucket/clips", recursive=True)
+def test_object_storage_gives_what_the_disk_does(root, monkeypatch):
+    store = fsspec.filesystem("memory")
+    store.put(str(root / "clips"), "/bucket/clips", recursive=True)
+    cat_file = store.cat_file  # s3fs takes a version before the range
+    monkeypatch.setattr(
+        store, "cat_file", lambda path, version_id=None, start=None, end=None: cat_file(path, start, end)
+    )
     assert torch.equal(videos("memory://bucket/clips"), videos(root / "clips"))
 
 
