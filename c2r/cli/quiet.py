@@ -15,6 +15,7 @@ _EXPECTED_WARNINGS = (
     "FSDP2-wrapped module .* returned a view",  # nothing changes it in place
     "Grad strides do not match bucket view",  # DINOv3's registers, in a dimension of size 1
     "The `srun` command is available",  # a workstation may have it
+    "Be aware that when using `ckpt_path`, callbacks",  # such as the timer of a `max_time` that is no longer set
     "Found .* in eval mode at the start of training",
 )
 _CHATTY_LOGGERS = (

@@ -103,6 +103,9 @@ class ShardDataModule(LightningDataModule, ABC):
 
 
 def _outlive_stop_signals(_worker: int) -> None:
-    """SLURM signals every process of a job, and a worker's death would end its rank before the checkpoint."""
+    """SLURM signals every process of a job, and a worker's death would end its rank before the checkpoint.
+
+    A second signal does end the worker, since Python relies on that when it exits.
+    """
     for number in STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
+        signal.signal(number, lambda number, _: signal.signal(number, signal.SIG_DFL))

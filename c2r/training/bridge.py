@@ -106,7 +106,7 @@ class R2CBridge(Trainable):
         self.runtime.apply(trained_through, blocks_of(self.encoder))
 
     def identity(self) -> Any:
-        return [self.decoder.encoder["fingerprint"], fingerprint(self.whole_decoder.parameters())]
+        return [self.decoder.encoder["fingerprint"], self.decoder.shape, fingerprint(self.whole_decoder.parameters())]
 
     def setup(self, stage: str) -> None:
         super().setup(stage)

@@ -1,0 +1,72 @@
+"""Real steps on a GPU, at the published models' widths with random weights. Nothing is downloaded."""
+
+import math
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from c2r import C2RPipeline
+from c2r.cli.main import main
+from c2r.evaluation.curves import read_curves
+from c2r.models.precision import best_device
+from tests import processes, tiny, true_size
+
+pytestmark = pytest.mark.gpu
+SHORT = [
+    "--data.size=[416,240]",
+    "--data.batch_size=1",
+    "--trainer.max_steps=3",
+    "--trainer.val_check_interval=3",
+    "--model.optimization.warmup_steps=1",
+]
+CLIPS = ["--data.num_frames=9", "--model.sampling.num_inference_steps=4", "--model.sampling.size=[416,240]"]
+EAGER = "--model.runtime.compile=false"
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("true-widths")
+    true_size.write(folder, (416, 240), 9, depth=2)
+    return folder
+
+
+def fit(config, models, output, *more, run=main):
+    kind = config.partition("/")[0]
+    run(true_size.command("fit", config, models, output, *SHORT, *(CLIPS if kind == "adapter" else []), *more))
+    curves = read_curves(output / "logs" / kind)
+    assert all(
+        0 < value < math.inf for name in ("optimizer/gradient_norm", "val/loss") for value in curves[name].values()
+    )
+    assert {t.dtype for t in load_file(output / "export/weights.safetensors").values() if t.numel()} == {torch.float32}
+    return curves
+
+
+def assert_alike(first, second):
+    for name in ("train/loss", "val/loss", "optimizer/gradient_norm"):
+        assert first[name] == pytest.approx(second[name], rel=0.03)
+
+
+def test_a_decoder_for_dinov3_learns(models, tmp_path):
+    assert len(fit("decoder/dinov3", models, tmp_path)["train/loss"]) == 3
+
+
+@pytest.mark.parametrize("config", ["bridge/paper", "adapter/paper"])
+def test_compiled_and_sharded_steps_agree_with_plain_ones(models, tmp_path, config):
+    """FSDP runs here on NCCL, with the one rank that there is sure to be."""
+    plain = fit(config, models, tmp_path / "plain", EAGER, "--model.runtime.activation_checkpointing=false")
+    shipped = ["cluster/fsdp", "--trainer.devices=1", "--model.runtime.offload_activations=true"]
+    assert_alike(fit(config, models, tmp_path / "shipped", *shipped, run=processes.run), plain)
+
+
+def test_the_text_encoder_stays_off_the_card_and_the_export_generates(models, tmp_path):
+    offloaded = fit("adapter/single-gpu", models, tmp_path, EAGER)
+    resident = fit("adapter/single-gpu", models, tmp_path / "on", EAGER, "--model.runtime.offload_text_encoder=false")
+    assert_alike(offloaded, resident)
+    pipeline = C2RPipeline.from_pretrained(tmp_path / "export")
+    assert pipeline.model.prior.device.type == best_device().type
+    assert pipeline(tiny.panning_video(0, 12, (416, 240)), "a room").frames.shape == (12, 240, 416, 3)
+
+
+def test_check_finds_the_untrained_model_equal_to_wan(models, tmp_path):
+    assert main(true_size.command("check", "adapter/paper", models, tmp_path, *SHORT, *CLIPS, "--min-psnr=0")) == 0
