@@ -1,7 +1,9 @@
 """Messages and progress bars, on standard error."""
 
 import sys
+import time
 from collections.abc import Iterable, Iterator
+from datetime import timedelta
 from typing import TypeVar
 
 from rich.console import Console
@@ -9,16 +11,24 @@ from rich.markup import escape
 from rich.progress import track
 
 T = TypeVar("T")
+SECONDS_BETWEEN_LINES = 30
 
 
 def say(message: str) -> None:
     """Print one line for the person running the command."""
-    print(message, file=sys.stderr, flush=True)
+    print(message + "\n", end="", file=sys.stderr, flush=True)  # in one write, since threads and ranks share the stream
 
 
-def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
-    """Iterate under a progress bar, which is drawn only on a terminal."""
+def progress(items: Iterable[T], description: str, total: int) -> Iterator[T]:
+    """Iterate under a progress bar or, in a log file, with a line now and then."""
     console = Console(stderr=True)
-    yield from track(
-        items, escape(description), total, console=console, transient=True, disable=not console.is_terminal
-    )
+    if console.is_terminal:
+        yield from track(items, escape(description), total, console=console, transient=True)
+        return
+    started = said = time.monotonic()
+    for done, item in enumerate(items, 1):
+        yield item
+        if (now := time.monotonic()) - said >= SECONDS_BETWEEN_LINES:
+            left = timedelta(seconds=round((now - started) / done * max(0, total - done)))
+            say(f"{description}: {done}/{total}, {left} left")
+            said = now

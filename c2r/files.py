@@ -10,6 +10,9 @@ from typing import Any
 
 from c2r.errors import UserError
 
+STAGING = ".partial-"
+"""How the name of a folder starts while something is being written in it."""
+
 
 def require_vacant(path: Path, fix: str = "choose another output or remove it") -> None:
     """Refuse a path that holds anything. An empty folder counts as vacant."""
@@ -22,7 +25,7 @@ def staged(path: Path) -> Iterator[Path]:
     """Yield a temporary path to write a file or folder at, and move it to `path` on success."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=path.parent))
+    scratch = Path(tempfile.mkdtemp(prefix=STAGING, dir=path.parent))
     try:
         yield scratch / path.name
         (scratch / path.name).replace(path)

@@ -20,6 +20,8 @@ from c2r.files import shipped
 from c2r.models.blocks import blocks_of
 
 ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(shipped(".")), "HF_HUB_OFFLINE": "1"}
+FORKSERVER = multiprocessing.get_context("forkserver")
+FORKSERVER.set_forkserver_preload(["c2r.prepare.clips", "c2r.training.check", "torch.distributed.fsdp", __name__])
 
 
 def start(*arguments, **variables):
@@ -52,10 +54,8 @@ def run(arguments, status=0, **variables):
 
 def fork(arguments, num_ranks=1, status=0):
     """Run a command on ranks that are forked from a process which has done the imports, saving seconds on each."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["c2r.training.check", "torch.distributed.fsdp", __name__])
     with tempfile.NamedTemporaryFile("r") as log:
-        leader = context.Process(target=_lead, args=(arguments, num_ranks, log.name))
+        leader = FORKSERVER.Process(target=_lead, args=(arguments, num_ranks, log.name))
         leader.start()
         leader.join(240)
         with contextlib.suppress(ProcessLookupError):
@@ -81,6 +81,26 @@ def _lead(arguments, num_ranks, log):
         status = stop.code
     others = [os.waitstatus_to_exitcode(os.wait()[1]) for _ in range(num_ranks - 1) if not rank]
     os._exit(status if all(other == status for other in others) else 99)
+
+
+def killed_at(moment, arguments):
+    """Run a command that gets SIGKILL just before its so-manyth change to the disk. Return its status."""
+    process = FORKSERVER.Process(target=_die_at, args=(moment, arguments))
+    process.start()
+    process.join(60)
+    return process.exitcode
+
+
+def _die_at(moment, arguments):
+    left = iter(range(moment, -1, -1))
+
+    def watch(event, details):
+        is_write = event == "open" and "w" in str(details[1])
+        if (is_write or event in ("os.rename", "os.mkdir", "os.remove", "os.rmdir")) and not next(left, 0):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    sys.addaudithook(watch)
+    os._exit(main(arguments))
 
 
 def free_port():

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import skimage.data
 import torch
 from diffusers import AutoencoderKLWan, UniPCMultistepScheduler, WanPipeline, WanTransformer3DModel
 from diffusers.models.autoencoders.autoencoder_rae import RAEDecoder
@@ -19,9 +20,9 @@ from transformers import (
     UMT5EncoderModel,
 )
 
-from c2r.data.shards import ShardReader, read_index, write_shards
+from c2r.data.shards import KINDS, ShardReader, read_index, write_index, write_tar
 from c2r.files import shipped
-from c2r.media.frames import resize
+from c2r.media.frames import crop, resize
 from c2r.media.writing import write_video
 from c2r.models.placement import Placement
 from c2r.models.prior import VideoPrior
@@ -41,22 +42,55 @@ def panning_video(seed, num_frames, size=SIZE):
     return np.stack([canvas[:, i : i + size[0]] for i in range(num_frames)])
 
 
+def photograph(name, size=(160, 96)):
+    return crop(getattr(skimage.data, name)()[..., :3], size)
+
+
+def filmed(name, num_frames, size=(96, 54), speed=1):
+    """A pan across one of scikit-image's photographs."""
+    canvas = photograph(name, (size[0] + speed * num_frames, size[1]))
+    return np.stack([canvas[:, i * speed : i * speed + size[0]] for i in range(num_frames)])
+
+
 def write_footage(folder, num_frames=20):
     for seed, scene in enumerate(SCENES):
         write_video(folder / f"{scene}.mp4", panning_video(seed, num_frames), 16)
     (folder / "metadata.csv").write_text("file_name,caption\n" + "".join(f"{s}.mp4,a {s} room\n" for s in SCENES))
 
 
+def write_shards(folder, splits, per_shard=1000, **settings):
+    """Write each split's list of samples as they are."""
+    folder.mkdir(parents=True)
+    shards = []
+    for split, samples in splits.items():
+        for number, first in enumerate(range(0, len(samples), per_shard)):
+            name = f"{split}-{number:06d}.tar"
+            entry = write_tar(folder / name, samples[first : first + per_shard], name.removesuffix(".tar"))
+            shards.append({"file": name, "split": split, **entry})
+    write_index(folder, shards, {split: {split} for split in splits}, settings)
+    return folder
+
+
+def samples_of(folder):
+    index = read_index(folder, *KINDS)
+    return {split: list(ShardReader(folder, index, split)) for split in index["scenes"]}
+
+
 def repack(source, folder, per_shard):
     """Copy shards into tars of so many samples."""
-    index = read_index(source, "clips", "pairs")
+    index = read_index(source, *KINDS)
     settings = {key: index[key] for key in ("kind", "size", "fps", "num_frames", "looks") if key in index}
-    with write_shards(folder, **settings) as writer:
-        for split in ("train", "val", "test"):
-            for number, sample in enumerate(ShardReader(source, index, split)):
-                writer.max_bytes = 1 << 30 if number % per_shard else 0
-                writer.add(split, json.loads(sample["json"])["scene"], sample)
-    return folder
+    return write_shards(folder, samples_of(source), per_shard, **settings)
+
+
+def prepare(recipe, source, output, *settings):
+    """The command line that runs a shipped recipe at a tiny size, with no scene held out."""
+    paths = ["--config", shipped(f"data_recipes/{recipe}.yaml"), "--input", source, "--output", output]
+    return ["prepare", *map(str, paths), "size=[48,32]", "val=0", "test=0", *settings]
+
+
+def origins(folder):
+    return [json.loads(sample["json"]) for samples in samples_of(folder).values() for sample in samples]
 
 
 def damage(folder, split, number):

@@ -8,7 +8,6 @@ from transformers import AutoConfig, AutoModel, AutoModelForTextEncoding
 from c2r import R2CBridge
 from c2r.data.clips import pack_clip
 from c2r.data.pairs import pack_pair
-from c2r.data.shards import write_shards
 from c2r.files import shipped
 from c2r.models.bridge import Coarsener
 from c2r.models.precision import best_device
@@ -50,14 +49,11 @@ def write(root, size, num_frames, depth=None):
     frames = tiny.panning_video(0, num_frames, size)
     clip = pack_clip(frames, 16, "", crf=16)
     pair = pack_pair(frames[0], {look: np.flip(frames[0], 2) // 32 * 32 for look in LOOKS})
-    with (
-        write_shards(root / "clips", "clips", size=size, fps=16, num_frames=num_frames) as clips,
-        write_shards(root / "pairs", "pairs", size=size, looks=list(LOOKS)) as pairs,
-    ):
-        for number in range(24):  # each with its own caption, so that the text encoder has to run
-            split = "train" if number else "val"
-            clips.add(split, split, clip | {"txt": b"a room " * (number + 1)})
-            pairs.add(split, split, pair)
+    # Each has its own caption, so that the text encoder has to run.
+    clips = [clip | {"txt": b"a room " * (number + 1)} for number in range(24)]
+    shape = {"size": size, "fps": 16, "num_frames": num_frames}
+    tiny.write_shards(root / "clips", {"train": clips, "val": clips[:1]}, kind="clips", **shape)
+    tiny.write_shards(root / "pairs", {"train": [pair] * 24, "val": [pair]}, kind="pairs", size=size, looks=list(LOOKS))
 
 
 def command(verb, config, root, output, *more):

@@ -16,10 +16,17 @@ def demo(options: Namespace) -> None:
 
 def prepare(options: Namespace) -> None:
     """`c2r prepare`."""
-    from c2r.prepare.recipes import load_recipe, parse_settings
+    from c2r.prepare.recipes import load_recipe, parse_part, parse_settings
 
     paths = {name: path for name in ("input", "output") if (path := getattr(options, name))}
-    load_recipe(options.config, parse_settings(options.settings) | paths).run()
+    load_recipe(options.config, parse_settings(options.settings) | paths).run(parse_part(options.part))
+
+
+def inspect(options: Namespace) -> None:
+    """`c2r inspect`."""
+    from c2r.prepare.inspection import inspect
+
+    inspect(options.shards, options.sheet, not options.quick)
 
 
 def train(arguments: Sequence[str]) -> None:

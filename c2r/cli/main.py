@@ -36,8 +36,15 @@ def build_parser() -> argparse.ArgumentParser:
     prepare.add_argument("--config", type=Path, action="append", required=True, help="a recipe; repeat to stack")
     prepare.add_argument("--input", metavar="PATH", help="overrides the recipe's")
     prepare.add_argument("--output", metavar="DIR", help="overrides the recipe's")
+    prepare.add_argument("--part", default="1/1", metavar="I/N", help="do this share, beside N - 1 other machines")
     prepare.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="other overrides, such as num_frames=33")
     prepare.set_defaults(run=commands.prepare)
+
+    inspect = subparsers.add_parser("inspect", help="count, verify and picture a set of shards")
+    inspect.add_argument("shards", metavar="SHARDS", help="a folder or URL")
+    inspect.add_argument("--sheet", type=Path, metavar="FILE", help="a new .png; default: under runs/inspect/")
+    inspect.add_argument("--quick", action="store_true", help="leave out the checksums, which read every byte")
+    inspect.set_defaults(run=commands.inspect)
 
     for name, description in TRAINER_COMMANDS.items():
         subparsers.add_parser(name, help=description)

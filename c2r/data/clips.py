@@ -2,12 +2,14 @@
 
 import itertools
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.torch
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from c2r.data.loading import ShardDataModule
@@ -15,30 +17,30 @@ from c2r.data.seeds import pick
 from c2r.data.shards import Sample
 from c2r.data.stream import Batch
 from c2r.errors import UserError
-from c2r.media.frames import Frames, crop
+from c2r.media.frames import Frame, crop
 from c2r.media.reading import read_frames
 from c2r.media.writing import encode_video
 
 
-def pack_clip(frames: Frames, fps: float, caption: str, crf: int, **origin: Any) -> Sample:
+def pack_clip(frames: Iterable[Frame], fps: float, caption: str, crf: int, **origin: Any) -> Sample:
     """Make the files of one clip. `origin` says where it came from."""
-    return {
-        "json": json.dumps(origin).encode(),
-        "mp4": encode_video(frames, fps, crf),
-        "txt": caption.encode(),
-    }
+    return {"json": json.dumps(origin).encode(), "mp4": encode_video(frames, fps, crf), "txt": caption.encode()}
 
 
-def pack_cached(tensors: dict[str, Tensor], **origin: Any) -> Sample:
-    """Make the files of one clip's `latents`, `control` and `text`, in half precision."""
-    halves = {name: tensor.to("cpu", torch.float16).contiguous() for name, tensor in tensors.items()}
-    return {"json": json.dumps(origin).encode(), "safetensors": safetensors.torch.save(halves)}
+def pack_cached(tensors: dict[str, Tensor], fps: float, crf: int, **origin: Any) -> Sample:
+    """Make the files of one clip's `latents`, `text`, and `control` features or `coarse` frames."""
+    files, stored = {"json": json.dumps(origin).encode()}, dict(tensors)
+    if "coarse" in stored:
+        files["mp4"] = encode_video(stored.pop("coarse").movedim(1, -1).cpu().numpy(), fps, crf, full_chroma=True)
+    stored["text"] = stored["text"][: int(stored["text"].any(1).sum())]  # Wan pads it with zeros
+    halves = {name: tensor.to("cpu", torch.float16).contiguous() for name, tensor in stored.items()}
+    return files | {"safetensors": safetensors.torch.save(halves)}
 
 
 class ClipDataModule(ShardDataModule):
     """Streams `video`, uint8 (batch, frames, 3, height, width), with each clip's `caption` and `seed`.
 
-    From shards made by the cache recipe it streams `latents`, `control`, `text` and `seed`.
+    From shards made by the cache recipe it streams `latents`, `text`, `seed`, and `control` or `coarse`.
     """
 
     def __init__(
@@ -76,11 +78,18 @@ class ClipDataModule(ShardDataModule):
             )
 
     def decode(self, sample: Sample, seed: int) -> Batch:
-        if self.is_cache:
-            return dict(safetensors.torch.load(sample["safetensors"]))
-        start = pick(self.index["num_frames"] - self.num_frames + 1, seed, "start")
+        if not self.is_cache:
+            start = pick(self.index["num_frames"] - self.num_frames + 1, seed, "start")
+            return {"video": self._frames(sample, start), "caption": sample["txt"].decode()}
+        tensors = safetensors.torch.load(sample["safetensors"])
+        tensors["text"] = F.pad(
+            tensors["text"], (0, 0, 0, self.index["made_with"]["text_length"] - len(tensors["text"]))
+        )
+        return tensors if "control" in tensors else tensors | {"coarse": self._frames(sample, 0)}
+
+    def _frames(self, sample: Sample, start: int) -> Tensor:
         frames = itertools.islice(read_frames(sample["mp4"]), start, start + self.num_frames)
         video = torch.from_numpy(np.stack([crop(frame, self.size) for frame in frames]))
         if len(video) < self.num_frames:
             raise ValueError(f"its video ends after {start + len(video)} frames")
-        return {"video": video.permute(0, 3, 1, 2), "caption": sample["txt"].decode()}
+        return video.permute(0, 3, 1, 2)

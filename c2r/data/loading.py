@@ -3,6 +3,7 @@
 import math
 import signal
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -43,9 +44,14 @@ class ShardDataModule(LightningDataModule, ABC):
     def examples(self, split: Split) -> Examples:
         """Return one split, which must not be empty."""
         reader = ShardReader(self.path, self.index, split)
-        if not len(reader):
-            raise UserError(f"{self.path} has no '{split}' samples; prepare it with other `val` and `test`.")
-        return Examples(reader, self.decode, self.seed)
+        examples = Examples(reader, self.decode, self.seed, self.usable(split))
+        if not len(examples):
+            raise UserError(f"{self.path} has no '{split}' samples to use; prepare it with other `val` and `test`.")
+        return examples
+
+    def usable(self, split: Split) -> Sequence[int]:
+        """Return the numbers of the samples that this module can decode."""
+        return range(sum(shard["count"] for shard in self.index["shards"] if shard["split"] == split))
 
     def setup(self, stage: str) -> None:
         """Turn the global batch into accumulation, and epochs into steps."""
@@ -81,7 +87,7 @@ class ShardDataModule(LightningDataModule, ABC):
         return self._loader(Stream(self.examples("train"), self.batch_size, start, rank, world_size))
 
     def val_dataloader(self) -> DataLoader | list[DataLoader]:
-        if not self.index["scenes"]["val"] and self.trainer and self.trainer.state.fn == "fit":
+        if not self.usable("val") and self.trainer and self.trainer.state.fn == "fit":
             return []
         return self._loader(self.examples("val"))
 

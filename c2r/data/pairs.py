@@ -1,14 +1,15 @@
-"""Image pairs: a real image, stored once, and its coarse twin in each look."""
+"""Image pairs: a real image, stored once, and its coarse twin in each look that it has."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from c2r.data.loading import ShardDataModule
-from c2r.data.seeds import pick
-from c2r.data.shards import Sample
+from c2r.data.seeds import pick_look
+from c2r.data.shards import Sample, Split
 from c2r.data.stream import Batch
 from c2r.errors import UserError
 from c2r.media.frames import Frame, crop, decode_png, encode_png
@@ -18,6 +19,16 @@ def pack_pair(real: Frame, twins: dict[str, Frame], **origin: Any) -> Sample:
     """Make the files of one sample. `origin` says where the image came from."""
     files = {f"look.{look}.png": encode_png(twin) for look, twin in twins.items()}
     return {"json": json.dumps(origin).encode(), "real.png": encode_png(real), **files}
+
+
+def looks_of(index: dict[str, Any], split: Split) -> list[set[str]]:
+    """List the looks that each sample has. A shard's `lacks` maps a look to the samples that are without it."""
+    return [
+        {look for look in index["looks"] if number not in shard.get("lacks", {}).get(look, ())}
+        for shard in index["shards"]
+        if shard["split"] == split
+        for number in range(shard["count"])
+    ]
 
 
 class PairDataModule(ShardDataModule):
@@ -50,8 +61,11 @@ class PairDataModule(ShardDataModule):
         if unknown := sorted(set(self.looks) - set(self.index["looks"])):
             raise UserError(f"{path} has no look '{unknown[0]}'; choose from {', '.join(self.index['looks'])}.")
 
+    def usable(self, split: Split) -> Sequence[int]:
+        return [number for number, looks in enumerate(looks_of(self.index, split)) if not looks.isdisjoint(self.looks)]
+
     def decode(self, sample: Sample, seed: int) -> Batch:
-        look = self.looks[pick(len(self.looks), seed, "look")]
+        look = pick_look([look for look in self.looks if f"look.{look}.png" in sample] or self.looks, seed)
         real, coarse = (
             torch.from_numpy(crop(decode_png(sample[name]), self.size)).permute(2, 0, 1)
             for name in ("real.png", f"look.{look}.png")

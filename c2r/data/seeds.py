@@ -1,6 +1,7 @@
 """Randomness that belongs to a sample or a step, not to a process, so ranks and resumes cannot change it."""
 
 import hashlib
+from collections.abc import Sequence
 
 import torch
 
@@ -18,3 +19,8 @@ def generator_for(*parts: int | str) -> torch.Generator:
 def pick(count: int, *parts: int | str) -> int:
     """Choose one of range(count)."""
     return derive_seed(*parts) % count
+
+
+def pick_look(looks: Sequence[str], seed: int) -> str:
+    """Choose the look for one use of one sample."""
+    return looks[pick(len(looks), seed, "look")]

@@ -4,9 +4,10 @@ import bisect
 import hashlib
 import io
 import itertools
+import os
 import tarfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,10 +19,11 @@ from webdataset.tariterators import tar_file_iterator
 
 from c2r.data.storage import Folder
 from c2r.errors import UserError
-from c2r.files import parse_manifest, require_vacant, staged, write_json
+from c2r.files import parse_manifest, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 INDEX = "index.json"
+KINDS = ("clips", "pairs", "cache")
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
@@ -33,81 +35,34 @@ class DamagedSample(UserError):
     """One sample is unreadable, though its shard can be reached."""
 
 
-class _Tar:
-    """One shard being written."""
+def write_tar(path: Path, samples: Iterable[Sample], key_prefix: str) -> dict[str, Any]:
+    """Write one shard to disk, and return its entry in the index, less its `file` and `split`.
 
-    def __init__(self, path: Path, split: Split) -> None:
-        self.path, self.split = path, split
-        self.file = path.open("wb")
-        self.writer = wds.TarWriter(self.file, encoder=False, mtime=0)
-        self.offsets = [0]
-
-    def add(self, key: str, sample: Sample) -> None:
-        self.writer.write({"__key__": key, **sample})
-        self.offsets.append(self.writer.tarstream.offset)
-
-    def close(self) -> None:
-        self.writer.close()
-        self.file.close()
-
-    def describe(self) -> dict[str, Any]:
-        whole, crcs = hashlib.sha256(), []
-        with self.path.open("rb") as file:
-            for start, end in itertools.pairwise(self.offsets):
-                whole.update(content := file.read(end - start))
-                crcs.append(zlib.crc32(content))
-            whole.update(file.read())
-        return {
-            "file": self.path.name,
-            "split": self.split,
-            "count": len(self.offsets) - 1,
-            "sha256": whole.hexdigest(),
-            "offsets": self.offsets,
-            "crc32": crcs,
-        }
+    Keys are the prefix and a counter, since a dot in a source's name would split a key.
+    """
+    offsets = [0]
+    with path.open("wb") as file:
+        with wds.TarWriter(file, encoder=False, mtime=0) as writer:
+            for number, sample in enumerate(samples):
+                writer.write({"__key__": f"{key_prefix}{number:06d}", **sample})
+                offsets.append(writer.tarstream.offset)
+        file.flush()
+        os.fsync(file.fileno())
+    whole, crcs = hashlib.sha256(), []
+    with path.open("rb") as written:
+        for start, end in itertools.pairwise(offsets):
+            whole.update(content := written.read(end - start))
+            crcs.append(zlib.crc32(content))
+        whole.update(written.read())
+    return {"count": len(crcs), "sha256": whole.hexdigest(), "offsets": offsets, "crc32": crcs}
 
 
-class ShardWriter:
-    """Packs samples into tars, one series for each split. Get one from `write_shards`."""
-
-    def __init__(self, folder: Path, max_bytes: int) -> None:
-        self.folder, self.max_bytes = folder, max_bytes
-        self.tars: dict[Split, list[_Tar]] = {split: [] for split in SPLITS}
-        self.scenes: dict[Split, set[str]] = {split: set() for split in SPLITS}
-        self.count = 0
-
-    def add(self, split: Split, scene: str, sample: Sample) -> None:
-        """Append a sample. Its key is a counter, since a dot in a source's name would split the key."""
-        tars = self.tars[split]
-        if not tars or tars[-1].offsets[-1] >= self.max_bytes:
-            if tars:
-                tars[-1].close()
-            tars.append(_Tar(self.folder / f"{split}-{len(tars):06d}.tar", split))
-        tars[-1].add(f"{self.count:09d}", sample)
-        self.scenes[split].add(scene)
-        self.count += 1
-
-
-@contextmanager
-def write_shards(folder: Path, kind: str, max_bytes: int = 1 << 30, **settings: Any) -> Iterator[ShardWriter]:
-    """Write a set of shards, which appears only when complete. `settings` go into its index."""
-    require_vacant(folder)
-    with staged(folder) as partial:
-        partial.mkdir()
-        writer = ShardWriter(partial, max_bytes)
-        try:
-            yield writer
-        finally:
-            for tars in filter(None, writer.tars.values()):
-                tars[-1].close()
-        index = {
-            "format_version": FORMAT_VERSION,
-            "kind": kind,
-            **settings,
-            "scenes": {split: sorted(scenes) for split, scenes in writer.scenes.items()},
-            "shards": [tar.describe() for tars in writer.tars.values() for tar in tars],
-        }
-        write_json(partial / INDEX, index)
+def write_index(
+    folder: Path, shards: list[dict[str, Any]], scenes: dict[Split, set[str]], settings: dict[str, Any]
+) -> None:
+    """Describe a folder of shards. `settings` has their `kind`, `size` and the like."""
+    named = {split: sorted(scenes.get(split, ())) for split in SPLITS}
+    write_json(folder / INDEX, {"format_version": FORMAT_VERSION, **settings, "scenes": named, "shards": shards})
 
 
 def read_index(location: str | Path, *kinds: str) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Stream shards in an order that depends only on a seed."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -25,27 +25,40 @@ def _permutation(seed: int, count: int) -> np.ndarray:
     return np.random.default_rng(seed).permutation(count)
 
 
+def sample_seed(seed: int, epoch: int, number: int) -> int:
+    """Return the seed of everything random about one use of one sample."""
+    return derive_seed(seed, epoch, number)
+
+
 class Examples(Dataset):
     """Decoded samples by position in the stream. Past the end, the next epoch starts in a new order."""
 
-    def __init__(self, reader: ShardReader, decode: Callable[[Sample, int], Batch], seed: int) -> None:
+    def __init__(
+        self,
+        reader: ShardReader,
+        decode: Callable[[Sample, int], Batch],
+        seed: int,
+        usable: Sequence[int] | None = None,
+    ) -> None:
+        """`usable` has the numbers of the samples to draw from, if not all."""
         self.reader, self.decode, self.seed = reader, decode, seed
+        self.usable = range(len(reader)) if usable is None else usable
 
     def __len__(self) -> int:
-        return len(self.reader)
+        return len(self.usable)
 
     def __getitem__(self, position: int) -> Batch:
         """A damaged sample gives its place to another, chosen by its seed, so that all ranks stay in step."""
         epoch, offset = divmod(position, len(self))
-        number = int(_permutation(derive_seed(self.seed, epoch), len(self))[offset])
-        seed = derive_seed(self.seed, epoch, number)
+        number = self.usable[int(_permutation(derive_seed(self.seed, epoch), len(self))[offset])]
+        seed = sample_seed(self.seed, epoch, number)
         for num_skipped in range(MAX_DAMAGED_IN_A_ROW):
             try:
                 with self.reader.decoding(number) as sample:
                     return {**self.decode(sample, seed), "seed": seed, "num_skipped": num_skipped}
             except DamagedSample as error:
                 say(f"Skipped: {error}")
-                number, last_error = pick(len(self), seed, num_skipped), error
+                number, last_error = self.usable[pick(len(self), seed, num_skipped)], error
         raise UserError(f"{MAX_DAMAGED_IN_A_ROW} samples in a row are unreadable. {last_error}")
 
     def first(self, count: int, key: str) -> Tensor:

@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
@@ -22,7 +22,13 @@ BACKGROUND = 128
 """The grey that shows through transparent pixels."""
 
 _SCALING = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+_SEEK_MARGIN = 1
+"""Seconds. The frames just before a keyframe may be stored after it, and are lost by seeking to it."""
 _HDR_TRANSFERS = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
+
+
+class HdrError(UserError):
+    """A video is sound, but HDR."""
 
 
 @dataclass(frozen=True)
@@ -41,14 +47,19 @@ class VideoInfo:
         return max(1, _num_frames(self.duration, fps))
 
 
-def probe(source: Path | bytes) -> VideoInfo:
-    """Measure a video from its packets, since headers often miscount frames. An image has one frame."""
+def probe(source: Path | bytes, trust_header: bool = False) -> VideoInfo:
+    """Measure a video from its packets, since headers often miscount frames. An image has one frame.
+
+    With `trust_header`, a duration in the header is taken as it is, which saves reading the whole file.
+    """
     with _opened(source) as container:
         stream = container.streams.video[0]
         first, duration, count = None, Fraction(0), 0
         for packet in container.demux(stream):
             if first is None:
                 first = next(iter(packet.decode()), None)
+            elif trust_header and stream.guessed_rate and (stated := _stated_duration(container)):
+                return VideoInfo(_display_size(first, stream), stated, Fraction(str(stream.guessed_rate)))
             if packet.size and not packet.is_discard:
                 start = first.pts if first is not None else None
                 duration = max(duration, _end_time(packet, start, stream, count))
@@ -58,7 +69,9 @@ def probe(source: Path | bytes) -> VideoInfo:
         return VideoInfo(_display_size(first, stream), duration, count / duration)
 
 
-def read_frames(source: Path | bytes, fps: float | Fraction | None = None, size: Size | None = None) -> Iterator[Frame]:
+def read_frames(
+    source: Path | bytes, fps: float | Fraction | None = None, size: Size | None = None, first: int = 0
+) -> Generator[Frame, None, None]:
     """Yield upright RGB frames, in constant memory.
 
     Args:
@@ -67,6 +80,7 @@ def read_frames(source: Path | bytes, fps: float | Fraction | None = None, size:
             so the duration is kept whether the source's rate is whole, fractional or variable. With None,
             every stored frame is yielded once.
         size: The (width, height) to stretch to. By default, the displayed size.
+        first: With `fps`, how many output frames to leave out. They are sought past, not decoded.
     """
     with _opened(source) as container:
         stream = container.streams.video[0]
@@ -74,8 +88,8 @@ def read_frames(source: Path | bytes, fps: float | Fraction | None = None, size:
         stream.codec_context.thread_count = 0 if stream.codec_context.height > 256 else 1
         stream.codec_context.thread_type = "AUTO"
         reformatter = VideoReformatter()
-        num_yielded, frame = 0, None
-        for frame, end in _timed_frames(container):
+        num_yielded, frame = first, None
+        for frame, end in _timed_frames(container, first / Fraction(fps or 1)):
             size = size or _display_size(frame, stream)
             num_due = _num_frames(end, fps) if fps else num_yielded + 1
             if num_due > num_yielded:
@@ -104,7 +118,7 @@ def _opened(source: Path | bytes) -> Iterator[InputContainer]:
                 if not container.streams.video:
                     raise EOFError
                 if container.streams.video[0].codec_context.color_trc in _HDR_TRANSFERS:
-                    raise UserError(f"{name} is HDR, which would look washed out; export it as SDR (BT.709).")
+                    raise HdrError(f"{name} is HDR, which would look washed out; export it as SDR (BT.709).")
                 yield container
     except EOFError as error:
         raise UserError(f"{name} has no picture in it; give a video or an image.") from error
@@ -125,14 +139,26 @@ def _end_time(item: av.Packet | av.VideoFrame, start: int | None, stream: av.Vid
     return (item.pts - start) * stream.time_base + ((item.duration or 0) * stream.time_base or period)
 
 
-def _timed_frames(container: InputContainer) -> Iterator[tuple[av.VideoFrame, Fraction]]:
-    """Yield each frame with the time at which it leaves the screen."""
+def _stated_duration(container: InputContainer) -> Fraction | None:
+    """Only MP4 and Matroska are believed. For the rest, FFmpeg may have guessed from the bit rate."""
+    stream, names = container.streams.video[0], container.format.name.split(",")
+    if "mp4" in names and stream.duration and stream.time_base:
+        return stream.duration * stream.time_base
+    return Fraction(container.duration, av.time_base) if "matroska" in names and container.duration else None
+
+
+def _timed_frames(container: InputContainer, since: Fraction) -> Iterator[tuple[av.VideoFrame, Fraction]]:
+    """Yield each frame with the time at which it leaves the screen, from some time before `since` seconds on."""
     stream = container.streams.video[0]
     frames = container.decode(stream)
     shown = next(frames, None)
     if shown is None:
         return
     start, index = shown.pts, 0
+    if since > _SEEK_MARGIN and start is not None and stream.time_base and _stated_duration(container):
+        container.seek(start + int((since - _SEEK_MARGIN) / stream.time_base), stream=stream)
+        frames = container.decode(stream)
+        shown = next(frames, shown)
     for frame in frames:
         if frame.pts is None or start is None or stream.time_base is None:
             yield shown, _end_time(shown, None, stream, index)

@@ -35,22 +35,26 @@ def write_video(path: Path, frames: Iterable[Frame], fps: float | Fraction, crf:
     """Write frames as they arrive. The file appears only when it is complete."""
     container = container_for(path)
     with staged(path) as partial, partial.open("wb") as file:
-        _encode(file, container, frames, fps, crf)
+        _encode(file, container, frames, fps, crf, "yuv420p")
 
 
-def encode_video(frames: Iterable[Frame], fps: float | Fraction, crf: int = 14) -> bytes:
-    """Return the content of an MP4 file."""
+def encode_video(frames: Iterable[Frame], fps: float | Fraction, crf: int = 14, full_chroma: bool = False) -> bytes:
+    """Return the content of an MP4 file. `full_chroma` keeps colour edges sharp, but browsers will not play it."""
     file = io.BytesIO()
-    _encode(file, "mp4", frames, fps, crf)
+    _encode(file, "mp4", frames, fps, crf, "yuv444p" if full_chroma else "yuv420p")
     return file.getvalue()
 
 
-def _encode(file: BinaryIO, container: str, frames: Iterable[Frame], fps: float | Fraction, crf: int) -> None:
+def _encode(
+    file: BinaryIO, container: str, frames: Iterable[Frame], fps: float | Fraction, crf: int, layout: str
+) -> None:
     with av.open(file, "w", format=container) as output:
         rate = Fraction(fps).limit_denominator(1001)
-        stream = output.add_stream("libx264", rate=rate, options={"crf": str(crf), "preset": "veryfast"})
+        # Without `cpu-independent`, x264's AVX-512 code gives other bytes from run to run at some sizes.
+        options = {"crf": str(crf), "preset": "veryfast", "x264-params": "cpu-independent=1"}
+        stream = output.add_stream("libx264", rate=rate, options=options)
         codec = stream.codec_context
-        codec.pix_fmt = "yuv420p"
+        codec.pix_fmt = layout
         codec.colorspace, codec.color_range = Colorspace.ITU709, ColorRange.MPEG
         codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
         reformatter = VideoReformatter()

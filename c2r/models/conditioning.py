@@ -1,5 +1,6 @@
 """Everything frozen that stands between a real clip and the adapters' loss."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -29,20 +30,32 @@ class Conditioner:
         }
         """What the tensors depend on, so that a cache made another way can be refused."""
 
-    def place(self, placement: Placement, experts: list[int]) -> None:
-        """Load Wan with these experts, which waits until now because only its shard of them may fit a rank."""
+    def place(self, placement: Placement, experts: list[int], from_cache: bool = False) -> None:
+        """Load Wan with these experts, which waits until now because only its shard of them may fit a rank.
+
+        Training from a cache needs neither the bridge nor, but for a preview's negative prompt, the text encoder.
+        With `from_cache` both stay off the GPU.
+        """
+        if from_cache and placement.device.type != "cpu":
+            placement = dataclasses.replace(placement, offload_text_encoder=True)
         self.prior = VideoPrior.load(self.wan, self.identity["text_length"], placement, experts)
-        placement.put(self.encoder, self.coarsener.bridge.backbone, self.coarsener.decoder)
-        self.coarsener.to(placement.device)
+        placement.put(self.encoder, self.coarsener.decoder)
+        if not from_cache:
+            placement.put(self.coarsener.bridge.backbone)
+            self.coarsener.to(placement.device)
 
     def __call__(self, video: Tensor, caption: str, look: str) -> dict[str, Tensor]:
-        """Map one uint8 (frames, 3, height, width) clip to its `latents`, `control` and `text`.
+        """Map one uint8 (frames, 3, height, width) clip to its `latents`, `text` and pseudo-`coarse` frames."""
+        return {
+            "latents": self.prior.encode_video(video[None])[0],
+            "coarse": self.coarsener(video, look),
+            "text": self.prior.encode_text([caption])[0],
+        }
+
+    def control(self, coarse: Tensor) -> Tensor:
+        """Encode one clip's pseudo-coarse frames.
 
         The control goes through pixels, since the bridge's own features carry cues of the real image that
         an actual coarse video lacks.
         """
-        return {
-            "latents": self.prior.encode_video(video[None])[0],
-            "control": self.encoder.control_features(self.coarsener(video, look)),
-            "text": self.prior.encode_text([caption])[0],
-        }
+        return self.encoder.control_features(coarse)

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from c2r.data.batching import accumulation
-from c2r.data.shards import read_index
+from c2r.data.shards import KINDS, read_index
 from c2r.errors import UserError
 from c2r.models.blocks import blocks_of
 from c2r.planning.networks import Networks
@@ -30,7 +30,7 @@ def make_plan(settings: dict[str, Any], tflops: float) -> dict[str, Any]:
     if kind not in WORKLOADS:
         raise UserError(f"`c2r plan` does not know {kind}; give a config of {', '.join(WORKLOADS)}.")
     data, networks = settings["data"]["init_args"], Networks()
-    index = read_index(data["path"], "clips", "cache", "pairs") if Path(data["path"]).is_dir() else None
+    index = read_index(data["path"], *KINDS) if Path(data["path"]).is_dir() else None
     per_node = _devices(trainer["devices"])
     num_devices = per_node * trainer["num_nodes"]
     passes = accumulation(
@@ -39,16 +39,15 @@ def make_plan(settings: dict[str, Any], tflops: float) -> dict[str, Any]:
     global_batch = passes * num_devices * data["batch_size"]
     steps = trainer["max_steps"]
     if steps < 0 and (trainer["max_epochs"] or 0) > 0:
-        shards = (index or read_index(data["path"], "clips", "cache", "pairs"))["shards"]
+        shards = (index or read_index(data["path"], *KINDS))["shards"]
         steps = math.ceil(
             trainer["max_epochs"] * sum(s["count"] for s in shards if s["split"] == "train") / global_batch
         )
     if steps < 0:
         raise UserError("The run has no length; set `trainer.max_steps` or `trainer.max_epochs`.")
 
-    work = WORKLOADS[kind](
-        networks, settings["model"]["init_args"], data | {"is_cache": index and index["kind"] == "cache"}
-    )
+    cached = index.get("control", "features") if index and index["kind"] == "cache" else None
+    work = WORKLOADS[kind](networks, settings["model"]["init_args"], data | {"cached": cached})
     flops = {part: cost.flops * passes * num_devices for part, cost in work.costs.items()}
     memory = _memory(work, _shards(trainer["strategy"], per_node, num_devices), is_parallel=num_devices > 1)
     gpu_hours = sum(flops.values()) * steps / (tflops * 1e12) / 3600

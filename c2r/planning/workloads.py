@@ -93,17 +93,21 @@ def adapter_workload(networks: Networks, model: Settings, data: Settings) -> Wor
             _denoise(wan, model, data)
 
     costs, video = {"denoiser": measure(step)}, _images(data, data["batch_size"] * data["num_frames"])
-    if not data["is_cache"]:
-        coarsener, frames = Coarsener(bridge, decoder, data["size"]), video[: data["num_frames"]][:FRAMES_PER_PASS]
-        controls = measure(lambda: encoder.control_features(coarsener(frames, bridge.looks[0])))
-        costs |= {"controls": controls.repeated(len(video) / len(frames))} | _encoding(wan, model, data)
+    coarsener, frames = Coarsener(bridge, decoder, data["size"]), video[: data["num_frames"]][:FRAMES_PER_PASS]
+    if data["cached"] != "features":
+        made = measure(
+            lambda: encoder.control_features(frames if data["cached"] else coarsener(frames, bridge.looks[0]))
+        )
+        costs["controls"] = made.repeated(len(video) / len(frames))
+    if not data["cached"]:
+        costs |= _encoding(wan, model, data)
     return Workload(
         [adapters],
         [*experts, wan.vae, wan.text_encoder, encoder, decoder, bridge],
         _tokens(wan, data),
         costs,
-        video.nbytes + control.nbytes,
-        offloaded=[wan.text_encoder] if runtime.offload_text_encoder else [],
+        2 * video.nbytes + control.nbytes,
+        offloaded=[wan.text_encoder, bridge] if data["cached"] else [wan.text_encoder] * runtime.offload_text_encoder,
         denoisers=experts,
     )
 

@@ -1,63 +1,93 @@
-"""The recipe that stores latents, text embeddings and pseudo-controls once, for runs of many epochs."""
+"""The recipe that runs the VAE, the text encoder and the bridge once, for runs of several epochs."""
 
 import json
+import shutil
+import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from jsonargparse.typing import PositiveInt
+from rich.filesize import decimal
 
-from c2r.console import progress, say
+from c2r.console import say
 from c2r.data.clips import ClipDataModule, pack_cached
-from c2r.data.seeds import derive_seed, pick
-from c2r.data.shards import SPLITS, ShardReader, read_index, write_shards
-from c2r.files import require_vacant
+from c2r.data.seeds import pick_look
+from c2r.data.shards import SPLITS, ShardReader, read_index
+from c2r.data.stream import sample_seed
+from c2r.errors import UserError
 from c2r.models.conditioning import Conditioner
 from c2r.models.placement import Placement
 from c2r.models.precision import best_device, frozen_dtype
+from c2r.prepare.building import Recipe
+from c2r.prepare.jobs import Event, Packed, Plan, copying_jobs
 
 
 @dataclass(kw_only=True)
-class CacheRecipe:
-    """Clips to the tensors that the adapters train on. Each clip keeps one random look.
+class CacheRecipe(Recipe):
+    """Clips to what the adapters train on. Each keeps the look and the frames of its first epoch on the fly.
 
     Args:
-        input: Shards of clips.
-        output: The folder to make.
+        input: Shards of clips: a folder or a URL.
         bridge: An exported bridge.
         prior: A diffusers Wan folder or hub id.
         size: Width and height to train at.
         num_frames: Frames to train on.
         text_length: Tokens in a prompt, as the prior was trained.
-        seed: Decides each clip's look.
+        control: Keep the pseudo-coarse `video`, or its DINO `features`, which also saves running the encoder but
+            takes 600 MB a clip at the paper's size.
+        crf: H.264 quality of that video; lower is better and larger.
+        seed: The training run's `data.seed`.
     """
 
-    input: Path
-    output: Path
+    input: str | Path
     bridge: Path
     prior: str
     size: tuple[PositiveInt, PositiveInt]
     num_frames: PositiveInt
     text_length: PositiveInt = 512
+    control: Literal["video", "features"] = "video"
+    crf: int = 10
     seed: int = 0
 
-    def run(self) -> None:
-        require_vacant(self.output)
+    incidental = (*Recipe.incidental, "bridge", "prior")
+
+    def plan(self) -> Plan:
         index = read_index(self.input, "clips")
-        clips = ClipDataModule(self.input, self.size, self.num_frames, batch_size=1)
-        device = best_device()
-        conditioner = Conditioner(self.bridge, self.prior, self.text_length)
-        conditioner.place(Placement(device, frozen_dtype(device)), experts=[])
-        conditioner.prior.check_clip(self.size, self.num_frames)
-        looks = conditioner.coarsener.looks
-        settings = {"size": self.size, "num_frames": self.num_frames, "fps": clips.fps}
-        with write_shards(self.output, "cache", **settings, made_with=conditioner.identity) as writer:
-            for split in SPLITS:
-                reader = ShardReader(self.input, index, split)
-                for number in progress(range(len(reader)), f"{self.output} ({split})"):
-                    seed = derive_seed(self.seed, split, number)
-                    with reader.decoding(number) as sample:
-                        clip, origin = clips.decode(sample, seed), json.loads(sample["json"])
-                    look = looks[pick(len(looks), seed, "look")]
-                    tensors = conditioner(clip["video"].to(device), clip["caption"], look)
-                    writer.add(split, origin["scene"], pack_cached(tensors, **origin, look=look))
-        say(f"Cached {writer.count} clips in {self.output}.")
+        self.clips = ClipDataModule(self.input, self.size, self.num_frames, batch_size=1)
+        self.conditioner = Conditioner(self.bridge, self.prior, self.text_length)
+        readers = {split: ShardReader(self.input, index, split) for split in SPLITS}
+        jobs = [job for s, reader in readers.items() for job in copying_jobs(s, reader, partial(self._convert, reader))]
+        shape = {"size": self.size, "num_frames": self.num_frames, "fps": self.clips.fps, "control": self.control}
+        settings = {"kind": "cache", **shape, "made_with": self.conditioner.identity}
+        return Plan(settings, jobs, [self.conditioner.identity, [shard["sha256"] for shard in index["shards"]]])
+
+    def start(self, plan: Plan, part: tuple[int, int]) -> bool:
+        """Say what the cache will take, going by its first clip, and refuse a disk that is too small."""
+        self.device, self.lock = best_device(), threading.Lock()
+        self.conditioner.place(Placement(self.device, frozen_dtype(self.device)), experts=[])
+        self.conditioner.prior.check_clip(self.size, self.num_frames)
+        first = next((event for job in plan.jobs for event in job.make() if isinstance(event, Packed)), None)
+        each = sum(len(content) for content in first.files.values()) if first else 0
+        count = sum(job.expected for job in plan.jobs)
+        self.output.parent.mkdir(parents=True, exist_ok=True)
+        room = shutil.disk_usage(self.output.parent).free + sum(tar.stat().st_size for tar in self.work.glob("*.tar"))
+        cost = f"The cache will take about {decimal(each * count)}: {count:,} clips of {decimal(each)}"
+        if each * count > room:
+            raise UserError(f"{cost}, but {self.output.parent} has room for {decimal(room)}; choose another output.")
+        say(f"{cost}. There is room for {decimal(room)}.")
+        return True
+
+    def _convert(self, reader: ShardReader, number: int) -> Iterator[Event]:
+        seed = sample_seed(self.seed, 0, number)
+        with reader.decoding(number) as sample:
+            clip, origin = self.clips.decode(sample, seed), json.loads(sample["json"])
+        look = pick_look(self.conditioner.coarsener.looks, seed)
+        with self.lock:  # other threads decode and compress meanwhile
+            tensors = self.conditioner(clip["video"].to(self.device), clip["caption"], look)
+            if self.control == "features":
+                tensors["control"] = self.conditioner.control(tensors.pop("coarse"))
+            tensors = {name: tensor.cpu() for name, tensor in tensors.items()}
+        yield Packed(origin["scene"], pack_cached(tensors, self.clips.fps, self.crf, **origin, look=look))

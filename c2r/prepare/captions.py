@@ -3,13 +3,13 @@
 import csv
 import io
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from c2r.errors import UserError
 
 _COLUMNS = {
-    **dict.fromkeys(["file_name", "filename", "video", "path"], "file"),
+    **dict.fromkeys(["file_name", "filename", "video", "path", "videofile", "video_file", "hash"], "file"),
     **dict.fromkeys(["text", "prompt"], "caption"),
 }
 """Other names for the two main columns."""
@@ -27,7 +27,7 @@ def read_metadata(folder: Path) -> dict[str, dict[str, str]]:
         return {}
     table: dict[str, dict[str, str]] = {}
     spellings: dict[str, str] = {}
-    for line, row in _rows(path):
+    for line, row in read_rows(path):
         if scene := row.get("scene"):  # "Quay" and "quay" must not land in different splits
             row["scene"] = spellings.setdefault(unicodedata.normalize("NFKC", scene).casefold(), scene)
         name = row.pop("file", "")
@@ -49,24 +49,25 @@ def _read_text(path: Path) -> str:
         raise UserError(f"{path} is not UTF-8; save it again as UTF-8.") from error
 
 
-def _header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
+def _header(path: Path, lines: list[str], needs: Sequence[str]) -> tuple[int, str, list[str]]:
     """Find the header's line number, separator and names. Knowing the names tells it from a title above it."""
     for number, line in enumerate(lines, 1):
         for separator in ",;\t|":
             cells = next(csv.reader([line.rstrip().rstrip(separator)], delimiter=separator, skipinitialspace=True), [])
             names = ["_".join(cell.lower().replace("-", " ").split()) for cell in cells]
             roles = [_COLUMNS.get(name, name) for name in names]
-            if "file" in roles and {"caption", "scene"} & set(roles):
+            if "file" in roles and set(needs) & set(roles):
                 if twice := [role for role in ("file", "caption", "scene") if roles.count(role) > 1]:
                     raise UserError(f"{path}, line {number}: two columns could be the {twice[0]}; rename one.")
                 return number, separator, roles
-    raise UserError(f"{path} has no header row; start it with: file_name,caption")
+    raise UserError(f"{path} has no header row; start it with: file_name,{needs[0]}")
 
 
-def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """Yield each row under the header, with its line number."""
+def read_rows(path: Path, needs: Sequence[str] = ("caption", "scene")) -> Iterator[tuple[int, dict[str, str]]]:
+    """Yield each row with its line number. The header is the first line with a `file` column and one of `needs`."""
+    csv.field_size_limit(1 << 24)  # one of SEKAI's captions is over the default
     lines = io.StringIO(_read_text(path)).readlines()
-    first, separator, roles = _header(path, lines)
+    first, separator, roles = _header(path, lines, needs)
     reader = csv.reader(lines[first:], delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for cells in reader:

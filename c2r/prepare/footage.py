@@ -1,36 +1,46 @@
-"""The two recipes that cut footage into shards: captioned clips, and image pairs in the built-in looks."""
+"""What the recipes that read footage share: finding it, choosing from it, and reading it."""
 
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+import itertools
+from abc import abstractmethod
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from jsonargparse.typing import ClosedUnitInterval, PositiveFloat, PositiveInt
 
-from c2r.console import progress, say
-from c2r.data.clips import pack_clip
-from c2r.data.pairs import pack_pair
 from c2r.data.seeds import derive_seed
-from c2r.data.shards import SPLITS, Sample, Split, write_shards
+from c2r.data.shards import SPLITS, Split
 from c2r.errors import UserError
-from c2r.media.frames import Frame, Frames, crop
-from c2r.media.reading import IMAGE_SUFFIXES, VIDEO_SUFFIXES, probe, read_frames
-from c2r.prepare.looks import LOOKS
-from c2r.prepare.sources import Source, assign_splits, find_sources
+from c2r.media.reading import VIDEO_SUFFIXES, HdrError, VideoInfo, probe
+from c2r.prepare.building import Recipe
+from c2r.prepare.excerpts import Excerpt, View, read_excerpts
+from c2r.prepare.jobs import Event, Plan, ShardJob, Skipped, shard_size
+from c2r.prepare.layouts import Footage, Found, Layout
+from c2r.prepare.selection import Selection, capped, frame_range, grouped, spread
+from c2r.prepare.sources import Source, assign_splits
+
+Fault = Literal["cuts", "black", "frozen", "duplicates"]
 
 
 @dataclass(kw_only=True)
-class FootageRecipe:
-    """What both recipes share.
+class FootageRecipe(Recipe):
+    """What clips and pairs share.
 
     Args:
         input: A folder, searched at any depth, or one file.
-        output: The folder to make.
+        layout: How `input` is laid out.
+        table: The data set's CSV, as a path or as a name to look for in `input`. SEKAI needs one.
+        sets: To mix several data sets: the `input` (within this one), `layout` and `table` of each.
         size: Width and height of what is stored.
+        fps: The rate that video is resampled to.
+        max_samples: If set, no more are made than this, shared as equally among the sources as their lengths allow.
         per_source: How many samples to spread over each file. By default, as many as follow one another.
+        drop: What to leave out.
         max_zoom: Above 1, each training sample is a random view, mirrored or not, zoomed in by up to this
             much. That stretches a small set of footage. Held-out samples always show the centre.
         recolour: The share of those views whose colour channels are shuffled, so that models trained on a few
@@ -40,13 +50,18 @@ class FootageRecipe:
         val: The share of scenes held out for validation, or their names.
         test: The share of scenes held out for testing, or their names.
         splits: Which splits to write.
-        seed: Decides the random views.
+        seed: Decides the order of the sources, and the random views.
     """
 
     input: Path
-    output: Path
+    layout: Layout = "folder"
+    table: Path | None = None
+    sets: dict[str, Footage | None] = field(default_factory=dict)
     size: tuple[PositiveInt, PositiveInt] = (1280, 720)
+    fps: PositiveFloat = 16
+    max_samples: PositiveInt | None = None
     per_source: PositiveInt | None = None
+    drop: list[Fault] = field(default_factory=lambda: ["cuts", "black", "frozen", "duplicates"])
     max_zoom: PositiveFloat = 1.0
     recolour: ClosedUnitInterval = 0.0
     max_seconds: PositiveFloat | None = None
@@ -56,123 +71,105 @@ class FootageRecipe:
     splits: list[Split] = field(default_factory=lambda: list(SPLITS))
     seed: int = 0
 
-    def _pack_all(
-        self,
-        sources: list[Source],
-        rate: float,
-        length: int,
-        pack: Callable[[Source, Frames, float], Sample],
-        **settings: Any,
-    ) -> None:
-        splits = assign_splits(sources, self.val, self.test)
-        wanted = {scene for scene, split in splits.items() if split in self.splits}
-        if self.train is not None:
-            wanted -= {scene for scene, split in splits.items() if split == "train"} - set(self.train)
-        with write_shards(self.output, size=self.size, **settings) as writer:
-            for source in progress([s for s in sources if s.scene in wanted], str(self.output)):
-                split = splits[source.scene]
-                try:
-                    for start, frames in self._excerpts(source, rate, length, is_training=split == "train"):
-                        writer.add(split, source.scene, pack(source, frames, start / rate))
-                except UserError as error:
-                    say(f"Skipped: {error}")
-            if not writer.count:
-                raise UserError(f"Nothing in {self.input} could be used; add footage that is long enough.")
-        scenes = ", ".join(f"{len(writer.scenes[split])} {split}" for split in self.splits)
-        say(f"Wrote {writer.count} {settings['kind']} to {self.output} (scenes: {scenes}).")
+    incidental = (*Recipe.incidental, "table", "sets")
+    suffixes: ClassVar[frozenset[str]] = VIDEO_SUFFIXES
 
-    def _excerpts(self, source: Source, fps: float, length: int, is_training: bool) -> Iterator[tuple[int, Frames]]:
-        """Yield stretches of `length` frames with the number of their first, decoding the file once."""
-        info = probe(source.path)
-        last = info.num_frames(fps) - length
-        if last < 0:
-            raise UserError(f"{source.path} lasts {float(info.duration):.2f} s; a clip needs {length / fps:.2f} s.")
+    @property
+    def length(self) -> int:
+        """Frames in a sample."""
+        return 1
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """Check the settings, and return those that go into the index."""
+
+    @abstractmethod
+    def pack(self, excerpt: Excerpt) -> Iterator[Event]:
+        """Make one sample."""
+
+    def find(self) -> Found:
+        """List the sources."""
+        sets = [part for part in self.sets.values() if part] or [Footage(Path(), self.layout, self.table)]
+        found = [part.find(self.input, self.suffixes) for part in sets]
+        return [s for sources, _ in found for s in sources], [s for _, skipped in found for s in skipped]
+
+    def plan(self) -> Plan:
+        settings, (sources, skipped) = {**self.describe(), "size": self.size}, self.find()
+        self.split_of = assign_splits(sources, self.val, self.test)
+        sources = [source for source in sources if self._is_wanted(source.scene)]
+        sources.sort(key=lambda source: derive_seed(self.seed, source.name, str(source.span)))  # mixes the sets
+        paths = list(dict.fromkeys(source.path for source in sources))
+        with ThreadPoolExecutor(max(8, self.num_workers)) as pool:
+            infos = dict(zip(paths, pool.map(_probe, paths), strict=True))
+        results = [self._select(source, infos[source.path]) for source in sources]
+        self.chosen = [result for result in results if isinstance(result, Selection)]
+        if self.max_samples:
+            self.chosen = capped(self.chosen, self.max_samples)
+        size, jobs = shard_size(sum(len(one.starts) for one in self.chosen)), []
+        for split in SPLITS:
+            members = [one for one in self.chosen if self.split_of[one.source.scene] == split]
+            for group in grouped(members, size, may_split=self.max_zoom <= 1):
+                jobs.append(ShardJob(split, sum(len(one.starts) for one in group), partial(self._make_shard, group)))
+        inputs = [
+            (c.source.name, c.source.scene, c.source.caption, c.source.path.stat().st_size, c.starts)
+            for c in self.chosen
+        ]
+        return Plan(settings, jobs, inputs, skipped + [result for result in results if isinstance(result, Skipped)])
+
+    def excerpts(self, chosen: Selection) -> Iterator[Excerpt | Skipped]:
+        """Read one selection. A file that turns out to be damaged gives what comes before the damage."""
+        max_zoom = self._max_zoom(chosen.source)
+        scale = min(1, max_zoom * max(Fraction(want, have) for want, have in zip(self.size, chosen.size, strict=True)))
+        size = (round(chosen.size[0] * scale), round(chosen.size[1] * scale))
+        views = self._random_views(chosen.source) if max_zoom > 1 else itertools.repeat(View(self.size))
+        try:
+            yield from read_excerpts(chosen, self.fps, self.length, size, views, self.drop)
+        except UserError as error:
+            yield _unusable(error)
+
+    def _make_shard(self, group: list[Selection]) -> Iterator[Event]:
+        for item in itertools.chain.from_iterable(map(self.excerpts, group)):
+            yield from self.pack(item) if isinstance(item, Excerpt) else [item]
+
+    def _is_wanted(self, scene: str) -> bool:
+        split = self.split_of[scene]
+        return split in self.splits and (split != "train" or self.train is None or scene in self.train)
+
+    def _max_zoom(self, source: Source) -> float:
+        return max(1, self.max_zoom) if self.split_of[source.scene] == "train" else 1
+
+    def _select(self, source: Source, info: VideoInfo | Skipped) -> Selection | Skipped:
+        if isinstance(info, Skipped):
+            return info
+        frames, length = frame_range(source, info.num_frames(self.fps), self.fps), self.length
+        if len(frames) < length:
+            lasts = f"{source.path} lasts {len(frames) / self.fps:.2f} s; a sample needs {length / self.fps:.2f} s."
+            return Skipped("videos that are too short", lasts)
         if self.max_seconds:
-            last = min(last, max(0, int(self.max_seconds * fps) - length))
-        max_zoom = max(1, self.max_zoom) if is_training else 1
+            frames = frames[: max(length, int(self.max_seconds * self.fps))]
+        starts = frames[: len(frames) - length + 1]
         if self.per_source is None:
-            starts = Counter(range(0, last + 1, length))
-        else:
-            # Without random views, two excerpts that start together would be the same sample.
-            count = self.per_source if max_zoom > 1 else min(self.per_source, last + 1)
-            if not is_training:
-                count = min(count, last // length + 1)
-            starts = Counter(int((i + 0.5) * (last + 1) / count) for i in range(count))
-        scale = min(1, max_zoom * max(Fraction(want, have) for want, have in zip(self.size, info.size, strict=True)))
-        read_size = (round(info.size[0] * scale), round(info.size[1] * scale))
-        rng = np.random.default_rng(derive_seed(self.seed, source.name, length))
-        window: deque[Frame] = deque(maxlen=length)
-        for start, frame in enumerate(read_frames(source.path, fps, read_size), 1 - length):
-            window.append(frame)
-            for _ in range(starts.pop(start, 0)):
-                yield start, self._view(window, rng if max_zoom > 1 else None)
-            if not starts:
-                return
+            return Selection(source, info.size, starts[::length])
+        # Without random views, two excerpts that start together would be the same sample.
+        count = self.per_source if self._max_zoom(source) > 1 else min(self.per_source, len(starts))
+        if self.split_of[source.scene] != "train":
+            count = min(count, len(frames) // length)
+        return Selection(source, info.size, [starts[i] for i in spread(count, len(starts))])
 
-    def _view(self, frames: Iterable[Frame], rng: np.random.Generator | None) -> Frames:
-        """Take a random view of some frames or, with no generator, their centre."""
-        if rng is None:
-            return np.stack([crop(frame, self.size) for frame in frames])
-        power, x, y, mirror, shuffle = rng.random(5)
-        view = np.stack([crop(frame, self.size, self.max_zoom**power, x, y) for frame in frames])
-        channels = rng.permutation(3) if shuffle < self.recolour else np.arange(3)
-        return np.ascontiguousarray(view[:, :, :: -1 if mirror < 0.5 else 1, channels])
+    def _random_views(self, source: Source) -> Iterator[View]:
+        rng = np.random.default_rng(derive_seed(self.seed, source.name, self.length))
+        while True:
+            power, x, y, mirror, shuffle = rng.random(5).tolist()
+            channels = rng.permutation(3).tolist() if shuffle < self.recolour else [0, 1, 2]
+            yield View(self.size, self.max_zoom**power, x, y, mirror < 0.5, tuple(channels))
 
 
-@dataclass(kw_only=True)
-class ClipRecipe(FootageRecipe):
-    """Videos to captioned clips.
-
-    Args:
-        fps: The rate that clips are resampled to.
-        num_frames: Frames in a clip.
-        crf: H.264 quality; lower is better and larger.
-    """
-
-    fps: PositiveFloat = 16
-    num_frames: PositiveInt = 81
-    crf: int = 16
-
-    def run(self) -> None:
-        if self.size[0] % 2 or self.size[1] % 2:
-            raise UserError(f"`size` is {list(self.size)}, but video needs even sides; round them.")
-
-        def pack(source: Source, frames: Frames, start: float) -> Sample:
-            return pack_clip(
-                frames,
-                self.fps,
-                source.caption,
-                self.crf,
-                source=source.name,
-                scene=source.scene,
-                start=start,
-            )
-
-        sources = find_sources(self.input, VIDEO_SUFFIXES)
-        if bare := [source.name for source in sources if not source.caption]:
-            say(f"{len(bare)} of {len(sources)} videos have no caption and get an empty one, such as {bare[0]}.")
-        self._pack_all(sources, self.fps, self.num_frames, pack, kind="clips", fps=self.fps, num_frames=self.num_frames)
+def _probe(path: Path) -> VideoInfo | Skipped:
+    try:
+        return probe(path, trust_header=True)
+    except UserError as error:
+        return _unusable(error)
 
 
-@dataclass(kw_only=True)
-class FilterPairRecipe(FootageRecipe):
-    """Images and video frames to pairs, by the built-in filters.
-
-    Args:
-        looks: Which looks to make.
-        fps: Stills are taken from videos at this rate.
-    """
-
-    looks: list[str] = field(default_factory=lambda: list(LOOKS))
-    fps: PositiveFloat = 0.5
-
-    def run(self) -> None:
-        if not self.looks or not set(self.looks) <= set(LOOKS):
-            raise UserError(f"`looks` is {self.looks}; choose from {', '.join(LOOKS)}.")
-
-        def pack(source: Source, frames: Frames, start: float) -> Sample:
-            twins = {look: LOOKS[look](frames[0]) for look in self.looks}
-            return pack_pair(frames[0], twins, source=source.name, scene=source.scene, start=start)
-
-        sources = find_sources(self.input, VIDEO_SUFFIXES | IMAGE_SUFFIXES)
-        self._pack_all(sources, self.fps, 1, pack, kind="pairs", looks=self.looks)
+def _unusable(error: UserError) -> Skipped:
+    return Skipped("HDR videos" if isinstance(error, HdrError) else "unreadable files", str(error))

@@ -1,5 +1,6 @@
 """Read and run a data recipe: stacked YAML files, and settings that override them."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from pkgutil import resolve_name
@@ -13,8 +14,13 @@ from omegaconf.errors import OmegaConfBaseException
 from c2r.errors import UserError, one_line
 
 RECIPES = {
-    "clips": "c2r.prepare.footage:ClipRecipe",
-    "filter-pairs": "c2r.prepare.footage:FilterPairRecipe",
+    "clips": "c2r.prepare.clips:ClipRecipe",
+    "filter-pairs": "c2r.prepare.pairs:FilterPairRecipe",
+    "folder-pairs": "c2r.prepare.editors.folder:FolderPairRecipe",
+    "geometry-pairs": "c2r.prepare.editors.geometry:GeometryPairRecipe",
+    "openai-pairs": "c2r.prepare.editors.gpt_image:OpenAIPairRecipe",
+    "diffusers-pairs": "c2r.prepare.editors.diffusion:DiffusersPairRecipe",
+    "merge-pairs": "c2r.prepare.merging:MergeRecipe",
     "cache": "c2r.prepare.cache:CacheRecipe",
 }
 """Named, not imported, so that cutting footage does not wait for diffusers."""
@@ -27,15 +33,20 @@ def load_recipe(configs: Sequence[Path], overrides: dict[str, Any]) -> Any:
         layers = [OmegaConf.load(path) for path in configs]
         if not all(isinstance(layer, DictConfig) for layer in layers):
             raise UserError(f"{where} is not a recipe; write it as `key: value` lines.")
-        merged: Any = OmegaConf.to_container(OmegaConf.merge(*layers), resolve=True)
-        settings = merged | overrides
+        settings: Any = OmegaConf.to_container(OmegaConf.merge(*layers), resolve=True)
+        for key, value in overrides.items():  # not through OmegaConf, which would read `${…}` in a path or prompt
+            *parents, last = key.split(".")
+            place = settings
+            for parent in parents:
+                place[parent] = place = place[parent] if isinstance(place.get(parent), dict) else {}
+            place[last] = value
         name = str(settings.pop("recipe", None))
         if name not in RECIPES:
             raise UserError(f"{where} must set `recipe` to one of {', '.join(RECIPES)}.")
         parser = ArgumentParser(exit_on_error=False)
         recipe = resolve_name(RECIPES[name])
         parser.add_class_arguments(recipe)
-        return recipe(**parser.parse_object(settings).as_dict())
+        return recipe(**vars(parser.instantiate(parser.parse_object(settings))))
     except (ArgumentError, OmegaConfBaseException, yaml.YAMLError, UnicodeDecodeError) as error:
         raise UserError(f"{where}: {one_line(error)}") from error
 
@@ -45,3 +56,11 @@ def parse_settings(settings: Sequence[str]) -> dict[str, str]:
     if bad := [setting for setting in settings if "=" not in setting]:
         raise UserError(f"'{bad[0]}' is not a setting; write KEY=VALUE.")
     return dict(setting.split("=", 1) for setting in settings)
+
+
+def parse_part(text: str) -> tuple[int, int]:
+    """Read `I/N`. Part N is part 0, so a job array may count from either."""
+    match = re.fullmatch(r"\s*(\d+)\s*/\s*([1-9]\d*)\s*", text)
+    if not match or int(match[1]) > int(match[2]):
+        raise UserError(f"--part is '{text}'; write I/N, as in 3/8 for the third of eight.")
+    return int(match[1]) % int(match[2]), int(match[2])

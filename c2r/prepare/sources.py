@@ -1,5 +1,7 @@
 """Find the videos and images in a folder, and assign whole scenes to splits."""
 
+import os
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,23 +22,36 @@ class Source:
     scene: str
     """What is held out as a whole: the `scene` column of `metadata.csv`, or else the name less its suffix."""
     caption: str
+    span: tuple[float, float] | None = None
+    """If only a part of the video is meant, its start and end in seconds."""
 
 
-def find_sources(root: Path, suffixes: frozenset[str]) -> list[Source]:
+def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
     """List the files with these suffixes in a tree, leaving out hidden ones. `root` may be one file."""
     if not root.exists():
         raise UserError(f"{root} does not exist; give a folder of footage.")
-    folder, paths = (root, sorted(root.rglob("*"))) if root.is_dir() else (root.parent, [root])
+    found, visited = [] if root.is_dir() else [root], set()
+    for folder, children, names in os.walk(root, followlinks=True):  # data sets are often linked in from other disks
+        if (place := Path(folder).resolve()) in visited:
+            children.clear()
+            continue
+        visited.add(place)
+        children[:] = sorted(child for child in children if not child.startswith("."))
+        found += [Path(folder, name) for name in names if not name.startswith(".")]
+    return sorted(path for path in found if path.suffix.lower() in suffixes)
+
+
+def find_sources(root: Path, suffixes: frozenset[str]) -> list[Source]:
+    """List the footage in a tree, with the captions and scenes of its `metadata.csv` and text files."""
+    paths, folder = find_files(root, suffixes), root if root.is_dir() else root.parent
     metadata = read_metadata(folder)
     sources = []
     for path in paths:
         name = path.relative_to(folder)
-        is_hidden = any(part.startswith(".") for part in name.parts)
-        if path.suffix.lower() in suffixes and path.is_file() and not is_hidden:
-            stem = name.with_suffix("").as_posix()
-            row = metadata.pop(path_key(name.as_posix()), None) or metadata.pop(path_key(stem), {})
-            caption = row.get("caption") or read_sidecar(path)
-            sources.append(Source(path, name.as_posix(), row.get("scene") or stem, caption))
+        stem = name.with_suffix("").as_posix()
+        row = metadata.pop(path_key(name.as_posix()), None) or metadata.pop(path_key(stem), {})
+        caption = row.get("caption") or read_sidecar(path)
+        sources.append(Source(path, name.as_posix(), row.get("scene") or stem, caption))
     if not sources:
         raise UserError(f"{root} has no footage; files must end in one of {', '.join(sorted(suffixes))}.")
     if absent := [name for name in metadata if root.is_dir() and Path(name).suffix in suffixes]:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import default_collate
 
-from c2r.data.seeds import generator_for, pick
+from c2r.data.seeds import generator_for, pick_look
 from c2r.data.stream import Batch
 from c2r.errors import UserError
 from c2r.models.adapters import Adapters, AdapterWidths
@@ -70,7 +70,8 @@ class C2RAdapterModule(Trainable):
 
     def place(self, placement: Placement) -> None:
         conditioner = self.conditioner
-        conditioner.place(placement, [int(number) for number in self.adapters])
+        from_cache = bool(self._trainer and self.data and self.data.is_cache)
+        conditioner.place(placement, [int(number) for number in self.adapters], from_cache)
         self.prior, self.flow = conditioner.prior, RectifiedFlow(conditioner.prior, self.shift)
         blocks = [block for expert in self.prior.experts.values() for block in blocks_of(expert)]
         parts = [part for adapter in self.adapters.values() for part in adapter.children()]
@@ -93,13 +94,15 @@ class C2RAdapterModule(Trainable):
 
     def condition(self, batch: Batch) -> Batch:
         """Return `latents`, `control` and `text`: a cache's, or made now with a random look for each clip."""
-        if "control" in batch:
-            return batch
-        looks = self.conditioner.coarsener.looks
-        clips = zip(batch["video"], batch["caption"], batch["seed"].tolist(), strict=True)
-        return default_collate(
-            [self.conditioner(video, caption, looks[pick(len(looks), seed, "look")]) for video, caption, seed in clips]
-        )
+        if "video" in batch:
+            looks = self.conditioner.coarsener.looks
+            clips = zip(batch["video"], batch["caption"], batch["seed"].tolist(), strict=True)
+            batch = default_collate(
+                [self.conditioner(video, caption, pick_look(looks, seed)) for video, caption, seed in clips]
+            )
+        if "control" not in batch:
+            batch = batch | {"control": default_collate([self.conditioner.control(clip) for clip in batch["coarse"]])}
+        return batch
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         tensors, step = self.condition(batch), self.global_step if self.training else None
@@ -123,8 +126,13 @@ class C2RAdapterModule(Trainable):
         else:
             result = {"generated": self.predict_step(tensors)}
         real = batch["video"] if "video" in batch else self.prior.decode_video(tensors["latents"])
-        control = torch.stack([draw(self.conditioner.coarsener.decoder, clip) for clip in tensors["control"]])
-        return {"control": control, **result, "real": real}
+        return {"control": self.coarse_frames(tensors), **result, "real": real}
+
+    def coarse_frames(self, tensors: Batch) -> Tensor:
+        """Return the pseudo-coarse clips of a conditioned batch. Where a cache kept only their features, draw those."""
+        if "coarse" in tensors:
+            return tensors["coarse"]
+        return torch.stack([draw(self.conditioner.coarsener.decoder, clip) for clip in tensors["control"]])
 
     def export(self, folder: Path) -> None:
         self._model().save(folder, self.conditioner.wan, self.bundle_prior, self.conditioner.coarsener.decoder.licences)

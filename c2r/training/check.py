@@ -42,7 +42,7 @@ class _Checker(Launcher):
 
     def instantiate_classes(self) -> None:
         if self.settings.fetch_only:  # building a module fetches all that it names
-            self._parser("fit").instantiate_classes(Namespace(model=self.settings.model))
+            self._parser("fit").instantiate(Namespace(model=self.settings.model))
             say("Fetched every weight that this config names.")
             raise SystemExit(0)
         super().instantiate_classes()
@@ -64,7 +64,7 @@ class _Checker(Launcher):
             require_vacant(model.export_dir, "set another `model.export_dir` or remove it")
             model.export_dir.parent.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=model.export_dir.parent).close()  # not to learn at the end that it is read-only
-        if data.index["scenes"]["val"]:
+        if data.usable("val"):
             data.examples("val")
         model.export_dir, data.global_batch_size, trainer.accumulate_grad_batches = None, None, 1
         trainer.fit(model, datamodule=data)
@@ -102,9 +102,9 @@ class _Checks(Callback):
         conditioner, prior = module.conditioner, module.prior
         tensors = module.condition({key: values[:1] for key, values in batch.items()})
         video = batch["video"][0] if "video" in batch else prior.decode_video(tensors["latents"])[0]
-        real = video[:: math.ceil(len(video) / MAX_ROWS)]
+        some = slice(None, None, math.ceil(len(video) / MAX_ROWS))
         # Clips have no true coarse twin, so the bridge's stands in for one.
-        panels = {"real": real, "pseudo-coarse": conditioner.coarsener(real, conditioner.coarsener.looks[0])}
+        panels = {"real": video[some], "pseudo-coarse": module.coarse_frames(tensors)[0, some]}
         self._decoding("adapter", conditioner.encoder, conditioner.coarsener.decoder, panels)
         for expert in prior.experts:
             inputs = (expert, tensors["latents"], tensors["text"], [0])

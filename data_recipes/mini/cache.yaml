@@ -7,3 +7,4 @@ prior: runs/mini/prior
 size: [96, 64]
 num_frames: 5
 text_length: 16
+control: features

@@ -4,3 +4,5 @@ fps: 8
 per_source: 50
 max_zoom: 2
 recolour: 0.25
+drop: [black]
+max_samples: null

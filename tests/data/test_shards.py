@@ -4,18 +4,16 @@ import json
 import pytest
 import webdataset as wds
 
-from c2r.data.shards import ShardReader, read_index, write_shards
+from c2r.data.shards import ShardReader, read_index
 from c2r.errors import UserError
+from tests import tiny
 
 SAMPLES = [{"txt": str(i).encode(), "look.a.png": bytes(300 * i)} for i in range(9)]
 
 
 @pytest.fixture
 def folder(tmp_path):
-    with write_shards(tmp_path / "shards", "pairs", max_bytes=8000) as writer:
-        for sample in SAMPLES:
-            writer.add("train", "shot.001", sample)
-    return tmp_path / "shards"
+    return tiny.write_shards(tmp_path / "shards", {"train": SAMPLES}, per_shard=2, kind="pairs")
 
 
 def test_samples_come_back_across_several_shards(folder):
@@ -29,18 +27,6 @@ def test_stock_webdataset_reads_them_and_the_checksums_hold(folder):
     samples = list(wds.WebDataset([str(folder / shard["file"]) for shard in shards], shardshuffle=False))
     assert [{key: sample[key] for key in SAMPLES[0]} for sample in samples] == SAMPLES
     assert all(hashlib.sha256((folder / s["file"]).read_bytes()).hexdigest() == s["sha256"] for s in shards)
-
-
-def test_an_interrupted_write_leaves_nothing(tmp_path):
-    with pytest.raises(KeyboardInterrupt), write_shards(tmp_path / "shards", "pairs") as writer:
-        writer.add("train", "a", SAMPLES[0])
-        raise KeyboardInterrupt
-    assert not list(tmp_path.iterdir())
-
-
-def test_existing_shards_are_not_overwritten(folder):
-    with pytest.raises(UserError, match="already exists"), write_shards(folder, "pairs"):
-        pass
 
 
 def test_wrong_kind_newer_version_and_short_shard_are_refused(folder):

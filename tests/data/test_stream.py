@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from c2r.data.clips import ClipDataModule
 from c2r.data.pairs import PairDataModule
-from c2r.data.shards import ShardReader, read_index, write_shards
+from c2r.data.shards import ShardReader, read_index
 from c2r.data.stream import Examples, Stream
 from c2r.errors import UserError
 from c2r.media.writing import encode_video
@@ -77,8 +77,8 @@ def test_a_damaged_sample_is_replaced_counted_and_named(root, tmp_path, capsys):
 
 @pytest.mark.parametrize("mp4", [b"", b"not a video", encode_video(tiny.panning_video(0, 3), 16)], ids=len)
 def test_many_unreadable_samples_in_a_row_stop_the_run(tmp_path, mp4):
-    with write_shards(tmp_path / "clips", "clips", size=tiny.SIZE, fps=16, num_frames=5) as writer:
-        writer.add("train", "a", {"mp4": mp4, "txt": b""})
+    shape = {"size": tiny.SIZE, "fps": 16, "num_frames": 5}
+    tiny.write_shards(tmp_path / "clips", {"train": [{"mp4": mp4, "txt": b""}]}, kind="clips", **shape)
     with pytest.raises(UserError, match=r"10 samples in a row.*train-000000\.tar"):
         next(iter(ClipDataModule(tmp_path / "clips", tiny.SIZE, 5, 1).train_dataloader()))
 

@@ -11,6 +11,7 @@ from PIL import Image
 from c2r.errors import UserError
 from c2r.media.reading import BACKGROUND, probe, read_frames
 from c2r.media.writing import encode_video, write_video
+from tests import tiny
 
 
 def numbered(count):
@@ -117,3 +118,12 @@ def test_a_playlist_does_not_open_the_files_it_names(tmp_path, monkeypatch):
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile other.mp4\n")
     with pytest.raises(UserError, match=r"list\.mp4"):
         next(read_frames(tmp_path / "list.mp4"))
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+@pytest.mark.parametrize("first", [3, 150, 317])
+def test_seeking_gives_the_frames_that_reading_from_the_start_does(tmp_path, suffix, first):
+    path = tmp_path / f"long{suffix}"
+    write_video(path, tiny.panning_video(0, 600), Fraction(30000, 1001))
+    assert np.array_equal(list(read_frames(path, 16, first=first)), list(read_frames(path, 16))[first:])
+    assert probe(path, trust_header=True).num_frames(16) == probe(path).num_frames(16) == 320

@@ -27,7 +27,7 @@ def prepare(config, source, output, *settings):
 def test_clips_follow_one_another_at_the_asked_rate(tmp_path):
     video = [np.full((32, 48, 3), 7 * i, np.uint8) for i in range(36)]
     write_video(tmp_path / "in/fast.mp4", video, 32, crf=4)
-    clips = prepare(FOLDER, tmp_path / "in", tmp_path / "out", "num_frames=5", "crf=4")
+    clips = prepare(FOLDER, tmp_path / "in", tmp_path / "out", "num_frames=5", "crf=4", "captioner=null", "drop=[]")
     assert [json.loads(clip["json"])["start"] for clip in clips] == [0, 5 / 16, 10 / 16]
     frames = np.concatenate([list(read_frames(clip["mp4"])) for clip in clips])
     assert [round(frame.mean() / 7) for frame in frames] == list(range(1, 30, 2))
@@ -37,8 +37,11 @@ def test_bad_and_short_files_are_skipped_by_name(root, tmp_path, capsys):
     shutil.copytree(root / "footage", tmp_path / "in")
     (tmp_path / "in/broken.mp4").write_text("no")
     write_video(tmp_path / "in/short.mp4", tiny.panning_video(0, 3), 16)
-    assert len(prepare(FOLDER, tmp_path / "in", tmp_path / "out", "num_frames=9")) == 2 * len(tiny.SCENES)
-    said = capsys.readouterr().err
+    assert len(prepare(FOLDER, tmp_path / "in", tmp_path / "out", "num_frames=9", "captioner=null")) == 2 * len(
+        tiny.SCENES
+    )
+    said = (tmp_path / "out/skipped.txt").read_text()
+    assert "unreadable files: 1, videos that are too short: 1" in capsys.readouterr().err
     assert "broken.mp4 is damaged" in said and "short.mp4 lasts" in said
 
 
@@ -69,6 +72,7 @@ def test_a_scenes_split_does_not_depend_on_the_other_scenes():
         ("recipe=clip", "must set `recipe`"),
         ("num_frames=81", "long enough"),
         ("verbose", "KEY=VALUE"),
+        ("--part=3/2", "I/N"),
     ],
 )
 def test_bad_settings_give_one_line_and_no_output(root, tmp_path, refused, setting, cause):

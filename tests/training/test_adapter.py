@@ -1,16 +1,22 @@
-import json
+import re
+import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from lightning.pytorch.utilities import move_data_to_device
 
 from c2r import C2RAdapterModule, C2RPipeline
 from c2r.cli.main import main
 from c2r.data.clips import ClipDataModule
-from c2r.data.shards import ShardReader
+from c2r.evaluation.curves import read_curves
+from c2r.files import shipped
 from c2r.models.adapters import AdapterWidths
 from c2r.models.placement import Placement
 from c2r.models.tensors import to_frames
+from c2r.prepare.recipes import load_recipe
+from c2r.training.launch import launch
 from c2r.training.optimizer import Optimization
 from tests import tiny
 
@@ -65,16 +71,67 @@ def test_each_clip_draws_its_own_look(trained):
     assert set(looks) == set(module.conditioner.coarsener.looks)
 
 
-def test_the_cache_holds_what_would_be_made_on_the_fly(trained, cache):
-    module = build(trained, "prior")
-    clips, cached = (ClipDataModule(path, tiny.SIZE, tiny.NUM_FRAMES, 1) for path in (trained / "clips", cache))
-    looks = set()
-    for clip, stored in zip(*(ShardReader(m.path, m.index, "train") for m in (clips, cached)), strict=True):
-        look, clip = json.loads(stored["json"])["look"], clips.decode(clip, 0)
-        fresh = module.conditioner(clip["video"], clip["caption"], look)
-        torch.testing.assert_close(cached.decode(stored, 0), fresh, rtol=1e-3, atol=1e-3, check_dtype=False)
-        looks.add(look)
-    assert len(looks) > 1
+@pytest.mark.parametrize(("control", "tolerance"), [("features", 1e-3), ("video", 5e-3)])
+def test_the_first_epoch_from_a_cache_has_the_losses_of_one_on_the_fly(
+    trained, tmp_path, monkeypatch, control, tolerance
+):
+    paths = {
+        "input": trained / "clips",
+        "output": tmp_path / "cache",
+        "bridge": trained / "bridge",
+        "prior": trained / "wan",
+    }
+    settings = {key: str(path) for key, path in paths.items()} | {"size": list(tiny.SIZE), "control": control}
+    load_recipe([shipped("data_recipes/mini/cache.yaml")], settings).run()
+    options = {
+        "model__prior": trained / "wan",
+        "trainer__max_steps": 6,
+        "trainer__limit_val_batches": 0,
+        "trainer__precision": "32-true",
+        "model__optimization__warmup_steps": 1,
+    }
+    fly = launch(tiny.command("fit", "adapter", trained, tmp_path / "fly", **options)).model
+    for unneeded in ("VideoPrior.encode_video", "VideoPrior.encode_text", "Coarsener.forward"):
+        monkeypatch.setattr(f"c2r.models.conditioning.{unneeded}", None)
+    launch(tiny.command("fit", "adapter", trained, tmp_path / "cached", data__path=tmp_path / "cache", **options))
+    losses = [read_curves(tmp_path / name / "logs/adapter")["train/loss"] for name in ("fly", "cached")]
+    assert losses[0] == pytest.approx(losses[1], rel=tolerance)
+
+    # Six steps barely heed the control, so it is compared too.
+    monkeypatch.undo()
+    made, stored = (
+        fly.condition(move_data_to_device(first_batch(path), fly.prior.device))["control"].float()
+        for path in (trained / "clips", tmp_path / "cache")
+    )
+    assert (made - stored).norm() < 0.2 * (made - made.flip(0)).norm()
+
+
+def test_a_cache_says_its_cost_first_and_refuses_a_disk_that_is_too_small(
+    trained, tmp_path, monkeypatch, capsys, refused
+):
+    arguments = [
+        "prepare",
+        "--config",
+        shipped("data_recipes/mini/cache.yaml"),
+        "--input",
+        trained / "clips",
+        "--output",
+        tmp_path / "cache",
+    ]
+    arguments += [f"bridge={trained / 'bridge'}", f"prior={trained / 'prior'}", "size=[48,32]"]
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
+        assert "has room for 1.0 kB" in refused(*arguments)
+    assert not list(tmp_path.iterdir())
+    assert main(list(map(str, arguments))) == 0
+    said = float(re.search(r"The cache will take about ([\d.]+) kB", capsys.readouterr().err)[1]) * 1000
+    stored = [
+        len(content)
+        for samples in tiny.samples_of(tmp_path / "cache").values()
+        for s in samples
+        for content in s.values()
+    ]
+    assert said == pytest.approx(sum(stored), rel=0.05)
 
 
 @pytest.mark.smoke

@@ -1,0 +1,109 @@
+"""Turn finished jobs into the output folder. Every step can be taken again after a kill."""
+
+import base64
+import json
+import shutil
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Any
+
+from c2r.console import say
+from c2r.data.shards import ShardReader, Split, write_index, write_tar
+from c2r.errors import UserError
+from c2r.files import STAGING
+from c2r.media.frames import decode_png
+from c2r.media.sheets import write_sheet
+from c2r.prepare.duplicates import find_duplicates
+from c2r.prepare.jobs import Plan, Skipped
+
+SKIPPED = "skipped.txt"
+MAX_EXHIBITS = 24
+
+
+def record_path(work: Path, number: int) -> Path:
+    """Name the file that says a job is done."""
+    return work / f"{number:06d}.json"
+
+
+def assemble(plan: Plan, digest: str, work: Path, output: Path) -> None:
+    """Drop duplicates, gather the shards, index them, and move the whole to `output`."""
+    records = [json.loads(record_path(work, number).read_bytes()) for number in range(len(plan.jobs))]
+    skipped = [*plan.skipped, *(Skipped(*pair) for record in records for pair in record["skipped"])]
+    skipped += _mark_duplicates(records)
+    if not any(record["samples"] for record in records):
+        shutil.rmtree(work)
+        counts = _by_reason(Counter(item.reason for item in skipped))
+        first = f" The first: {skipped[0].detail}" if skipped else ""
+        raise UserError(f"Nothing could be used ({counts}); add footage that is long enough.{first}")
+
+    folder = work / "output"
+    folder.mkdir(exist_ok=True)
+    shards: list[dict[str, Any]] = []
+    scenes: dict[Split, set[str]] = defaultdict(set)
+    numbers: Counter[str] = Counter()
+    for number, (job, record) in enumerate(zip(plan.jobs, records, strict=True)):
+        if kept := [sample for sample in record["samples"] if "is_duplicate" not in sample]:
+            name = f"{job.split}-{numbers[job.split]:06d}.tar"
+            entry = _place(work / f"{number:06d}.tar", record, folder / name)
+            shards.append({"file": name, "split": job.split, **entry, **_lacks(plan.settings.get("looks", []), kept)})
+            scenes[job.split] |= {sample["scene"] for sample in kept}
+            numbers[job.split] += 1
+    _write_sheets(records, work, folder)
+    if skipped:
+        lines = (" ".join(f"{item.reason}: {item.detail}".split()) + "\n" for item in skipped)
+        (folder / SKIPPED).write_text("".join(lines), encoding="utf-8", errors="replace")
+        for reason, detail in {item.reason: item.detail for item in reversed(skipped)}.items():
+            say(f"Skipped {reason}, such as: {detail}")
+    counts_by_reason = dict(Counter(item.reason for item in skipped).most_common())
+    write_index(folder, shards, scenes, plan.settings | {"recipe": digest, "skipped": counts_by_reason})
+    for leftover in folder.glob(f"{STAGING}*"):  # of an earlier attempt that was killed
+        shutil.rmtree(leftover)
+    folder.replace(output)
+
+
+def summary(index: dict[str, Any], output: Path) -> str:
+    """Say what was kept and what was skipped."""
+    count = sum(shard["count"] for shard in index["shards"])
+    scenes = ", ".join(f"{len(names)} {split}" for split, names in index["scenes"].items())
+    kept = f"Kept {count} {'clips' if index['kind'] == 'cache' else index['kind']} in {output} (scenes: {scenes})."
+    return f"{kept} Skipped {_by_reason(index['skipped'])}; {SKIPPED} there lists them." if index["skipped"] else kept
+
+
+def _by_reason(counts: dict[str, int]) -> str:
+    return ", ".join(f"{reason}: {count}" for reason, count in counts.items()) or "no scene is in the wanted splits"
+
+
+def _mark_duplicates(records: list[dict[str, Any]]) -> list[Skipped]:
+    signed = [sample for record in records for sample in record["samples"] if sample["signature"]]
+    originals = find_duplicates([base64.b64decode(sample.pop("signature")) for sample in signed])
+    for copy in originals:
+        signed[copy]["is_duplicate"] = True
+    return [
+        Skipped("duplicates", f"a sample of {signed[copy]['scene']} repeats one of {signed[original]['scene']}")
+        for copy, original in originals.items()
+    ]
+
+
+def _place(tar: Path, record: dict[str, Any], target: Path) -> dict[str, Any]:
+    """Move a shard into the output or, if it has duplicates, copy the rest of it there."""
+    kept = [number for number, sample in enumerate(record["samples"]) if "is_duplicate" not in sample]
+    if len(kept) == len(record["samples"]):
+        if not target.exists():
+            tar.replace(target)
+        return record["entry"]
+    reader = ShardReader(tar.parent, {"shards": [record["entry"] | {"file": tar.name, "split": "train"}]}, "train")
+    return write_tar(target, (reader[number] for number in kept), tar.stem)
+
+
+def _lacks(looks: list[str], samples: list[dict[str, Any]]) -> dict[str, Any]:
+    lacks = {look: [i for i, s in enumerate(samples) if f"look.{look}.png" not in s["files"]] for look in looks}
+    return {"lacks": {look: numbers for look, numbers in lacks.items() if numbers}} if any(lacks.values()) else {}
+
+
+def _write_sheets(records: list[dict[str, Any]], work: Path, folder: Path) -> None:
+    sheets = defaultdict(list)
+    for sheet, label, name in (exhibit for record in records for exhibit in record["exhibits"]):
+        sheets[sheet].append((label, name))
+    for sheet, cells in sheets.items():
+        some = cells[:: -(-len(cells) // MAX_EXHIBITS)]
+        write_sheet(folder / f"{sheet}.png", [(label, decode_png((work / name).read_bytes())) for label, name in some])

@@ -1,0 +1,62 @@
+"""The recipe that cuts footage into captioned clips."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from jsonargparse.typing import PositiveInt
+
+from c2r.console import say
+from c2r.data.clips import pack_clip
+from c2r.errors import UserError
+from c2r.prepare.duplicates import signature
+from c2r.prepare.excerpts import Excerpt
+from c2r.prepare.footage import FootageRecipe
+from c2r.prepare.jobs import Event, Packed, Plan
+
+
+@dataclass(kw_only=True)
+class ClipRecipe(FootageRecipe):
+    """Videos to captioned clips.
+
+    Args:
+        num_frames: Frames in a clip.
+        crf: H.264 quality; lower is better and larger.
+        captioner: A transformers vision-language model, for clips that have no caption. Unset, they get an empty one.
+        caption_prompt: What it is asked.
+    """
+
+    num_frames: PositiveInt = 81
+    crf: int = 16
+    captioner: str | None = None
+    caption_prompt: str = (
+        "Describe this video in two or three sentences. "
+        "Say what is in it, where it is, what moves, and what the light is like."
+    )
+
+    @property
+    def length(self) -> int:
+        return self.num_frames
+
+    def describe(self) -> dict[str, Any]:
+        if self.size[0] % 2 or self.size[1] % 2:
+            raise UserError(f"`size` is {list(self.size)}, but video needs even sides; round them.")
+        return {"kind": "clips", "fps": self.fps, "num_frames": self.num_frames}
+
+    def start(self, plan: Plan, part: tuple[int, int]) -> bool:
+        bare = [one.source.name for one in self.chosen if not one.source.caption]
+        if bare:
+            remedy = f"{self.captioner} writes them (or set captioner=null)" if self.captioner else "they stay empty"
+            say(f"{len(bare)} of {len(self.chosen)} videos have no caption, such as {bare[0]}; {remedy}.")
+        if bare and self.captioner:
+            from c2r.models.captioner import Captioner  # transformers takes seconds to import
+
+            self.model = Captioner(self.captioner, self.caption_prompt)
+        return True
+
+    def pack(self, excerpt: Excerpt) -> Iterator[Event]:
+        caption, origin = excerpt.source.caption, excerpt.origin
+        if not caption and self.captioner:
+            caption, origin = self.model(excerpt.frames), origin | {"captioned_by": self.captioner}
+        files = pack_clip(excerpt.frames, self.fps, caption, self.crf, **origin)
+        yield Packed(excerpt.source.scene, files, signature(excerpt.frames) if "duplicates" in self.drop else None)

@@ -1,0 +1,75 @@
+"""Pairs that the user already has, such as renders from their own engine."""
+
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from c2r.errors import UserError
+from c2r.media.frames import Frame
+from c2r.media.reading import probe, read_frames
+from c2r.prepare.alignment import AlignmentFilter
+from c2r.prepare.captions import path_key
+from c2r.prepare.excerpts import Excerpt
+from c2r.prepare.jobs import Plan, Skip
+from c2r.prepare.layouts import Found
+from c2r.prepare.pairs import PairRecipe
+from c2r.prepare.sources import find_files, find_sources
+
+
+@dataclass(kw_only=True)
+class FolderPairRecipe(PairRecipe):
+    """`input/real/NAME.jpg` pairs with `input/LOOK/NAME.png`, and so on. Both may be videos.
+
+    Args:
+        looks: The folders to read. By default, all beside `real`.
+        alignment: If set, each twin is measured against its real image, and then kept, shifted back or rejected.
+    """
+
+    looks: list[str] = field(default_factory=list)
+    alignment: AlignmentFilter | None = field(default_factory=AlignmentFilter)
+
+    def describe(self) -> dict[str, Any]:
+        children = sorted(self.input.iterdir()) if self.input.is_dir() else []
+        self.folders = {"-".join(p.name.lower().split()): p for p in children if p.is_dir() and p.name[0] != "."}
+        if "real" not in self.folders or not self.on_offer():
+            raise UserError(f"{self.input} must hold a folder `real`, and beside it one folder for each look.")
+        self.looks = self.looks or self.on_offer()
+        return super().describe()
+
+    def on_offer(self) -> list[str]:
+        return [name for name in self.folders if name != "real"]
+
+    def find(self) -> Found:
+        self.twins: dict[tuple[str, str], Path] = {}
+        for look in self.looks:
+            for path in find_files(self.folders[look], self.suffixes):
+                if (other := self.twins.setdefault((look, _key(path.relative_to(self.folders[look]))), path)) != path:
+                    raise UserError(f"{other} and {path} could both be the twin; remove one.")
+        return find_sources(self.folders["real"], self.suffixes), []
+
+    def plan(self) -> Plan:
+        plan = super().plan()
+        plan.inputs = [plan.inputs, [(key, path.stat().st_size) for key, path in self.twins.items()]]
+        return plan
+
+    def edit(self, still: Excerpt, look: str) -> Frame:
+        path = self.twins.get((look, _key(Path(still.source.name))))
+        if path is None:
+            raise Skip("missing twins", f"{still.source.name} in {look}")
+        try:
+            real, twin = (probe(one, trust_header=True) for one in (still.source.path, path))
+            with closing(read_frames(path, self.fps, first=still.first)) as frames:
+                frame = next(frames, None)
+        except UserError as error:
+            raise Skip("unreadable files", str(error)) from error
+        if frame is None or abs(real.duration - twin.duration) > 1 / min(real.fps, twin.fps):
+            lengths = f"{float(twin.duration):.2f} s, not {float(real.duration):.2f} s"
+            raise Skip("twins of another length", f"{path} lasts {lengths}")
+        if abs(real.size[0] * twin.size[1] / (real.size[1] * twin.size[0]) - 1) > 0.01:
+            raise Skip("twins of another aspect", f"{path} is {twin.size}, and its real image {real.size}")
+        return still.view.of(frame)
+
+
+def _key(name: Path) -> str:
+    return path_key(name.with_suffix("").as_posix())

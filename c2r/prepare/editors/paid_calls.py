@@ -1,0 +1,91 @@
+"""Calls to OpenAI's image-edit endpoint: counted against a cap, tried again when that can help, and kept."""
+
+import base64
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+import openai
+
+from c2r.errors import UserError, one_line
+from c2r.files import staged
+from c2r.prepare.building import Stopped
+from c2r.prepare.jobs import Skip
+
+RETRY_SECONDS = (2, 8, 30, 60, 120)
+_NO_CREDIT = ("insufficient_quota", "billing_hard_limit_reached")
+
+
+class PaidCalls:
+    """Keeps each answer in a folder, as `KEY.png` or `KEY.refused`, and one empty file in `calls/` for each call."""
+
+    def __init__(self, folder: Path, max_calls: int, stop: threading.Event) -> None:
+        self.folder, self.max_calls, self.stop = folder, max_calls, stop
+        self.key = os.environ.get("OPENAI_API_KEY", "").strip()
+        self.client = openai.OpenAI(api_key=self.key, max_retries=0) if self.key else None
+        self.free_from, self.lock = 0, threading.Lock()
+
+    def num_made(self) -> int:
+        """Count the calls of every run and part so far."""
+        return len(list(self.folder.glob("calls/*")))
+
+    def edit(self, key: str, what: str, **request: Any) -> Path:
+        """Return the file of an edited image, asking for it only if it has never been answered."""
+        image, refusal = self.folder / f"{key}.png", self.folder / f"{key}.refused"
+        if not image.exists() and not refusal.exists():
+            content = self._ask(request)
+            with staged(image if isinstance(content, bytes) else refusal) as partial:
+                partial.write_bytes(content if isinstance(content, bytes) else content.encode())
+        if not image.exists():
+            raise Skip("edits that were refused", f"{what}: {refusal.read_text('utf-8')}")
+        return image
+
+    def _ask(self, request: dict[str, Any]) -> bytes | str:
+        """Return an image, or why there is none."""
+        if self.client is None:
+            raise UserError("OPENAI_API_KEY is not set; put your key in that environment variable.")
+        waits = list(RETRY_SECONDS)
+        while not self.stop.is_set():
+            claim = self._claim()
+            try:
+                images = self.client.images.edit(**request).data
+                return base64.b64decode(images[0].b64_json) if images and images[0].b64_json else "no image came back"
+            except openai.APIError as error:
+                status = getattr(error, "status_code", None)
+                if error.code == "moderation_blocked":
+                    return error.code
+                if status and status < 500 and status != 408:  # turned away, so not billed. Anything else may be.
+                    self._release(claim)
+                if error.code in _NO_CREDIT:
+                    raise UserError("The OpenAI account has no credit left; add some, and run this again.") from None
+                if status == 401:  # this message quotes a part of the key
+                    raise UserError("OpenAI does not accept OPENAI_API_KEY; set a valid key.") from None
+                if not waits or (status and status < 500 and status not in (408, 409, 429)):
+                    cause = one_line(str(error).replace(self.key, "…"), 300)
+                    raise UserError(f"OpenAI did not make an edit; every answer so far is kept. ({cause})") from None
+                asked = (
+                    error.response.headers.get("retry-after", "") if isinstance(error, openai.APIStatusError) else ""
+                )
+                self.stop.wait(max(waits.pop(0), min(float(asked), 600) if asked.isdecimal() else 0))
+        raise Stopped
+
+    def _claim(self) -> Path:
+        """Take one of the `max_calls` numbers. Creating a file either succeeds or fails, even between machines."""
+        (self.folder / "calls").mkdir(parents=True, exist_ok=True)
+        with self.lock:
+            for number in range(self.free_from, self.max_calls):
+                claim, self.free_from = self.folder / "calls" / str(number), number + 1
+                try:
+                    claim.touch(exist_ok=False)
+                except FileExistsError:
+                    continue
+                return claim
+        raise UserError(
+            f"All {self.max_calls} paid calls are made, and their answers kept; raise `max_calls` to go on."
+        )
+
+    def _release(self, claim: Path) -> None:
+        with self.lock:
+            claim.unlink()
+            self.free_from = min(self.free_from, int(claim.name))

@@ -1,0 +1,94 @@
+"""What a recipe asks for: shards that can each be made alone, and what making one yields."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from c2r.data.shards import DamagedSample, Sample, ShardReader, Split
+from c2r.errors import UserError
+from c2r.media.frames import Frame
+
+MAX_SHARD_SAMPLES = 256
+
+
+@dataclass(frozen=True)
+class Packed:
+    """A sample to keep."""
+
+    scene: str
+    files: Sample
+    signature: bytes | None = None
+    """If set, later samples with nearly the same signature are duplicates."""
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """Something that is left out."""
+
+    reason: str
+    """What is counted, such as "black clips"."""
+    detail: str
+
+
+class Skip(UserError):
+    """Leave one thing out, and go on."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(detail)
+        self.skipped = Skipped(reason, detail)
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """A picture that may go on one of the output's contact sheets."""
+
+    sheet: str
+    label: str
+    picture: Frame
+
+
+Event = Packed | Skipped | Exhibit
+
+
+@dataclass(frozen=True)
+class ShardJob:
+    """The making of one shard. It must give the same samples whenever and wherever it runs."""
+
+    split: Split
+    expected: int
+    """About how many samples it will give."""
+    make: Callable[[], Iterable[Event]]
+
+
+@dataclass
+class Plan:
+    """All of a recipe's work."""
+
+    settings: dict[str, Any]
+    """For the index: the `kind`, the `size` and so on."""
+    jobs: list[ShardJob]
+    inputs: Any
+    """Whatever, beside the recipe's own settings, decides the samples. It is hashed."""
+    skipped: list[Skipped] = field(default_factory=list)
+
+
+def shard_size(num_samples: int) -> int:
+    """Make shards small enough that a small set keeps many cores busy. The machine has no say, so parts agree."""
+    return min(MAX_SHARD_SAMPLES, max(8, math.ceil(num_samples / 64)))
+
+
+def copying_jobs(split: Split, reader: ShardReader, convert: Callable[[int], Iterable[Event]]) -> list[ShardJob]:
+    """Divide the work of converting each sample of other shards, in order. Damaged ones are skipped."""
+
+    def make(numbers: range) -> Iterator[Event]:
+        for number in numbers:
+            try:
+                yield from convert(number)
+            except DamagedSample as error:
+                yield Skipped("damaged samples", str(error))
+
+    size = shard_size(len(reader))
+    parts = [range(len(reader))[first : first + size] for first in range(0, len(reader), size)]
+    return [ShardJob(split, len(numbers), partial(make, numbers)) for numbers in parts]

@@ -1,0 +1,166 @@
+"""The official client against a loopback server that answers as the API is documented to."""
+
+import base64
+import email
+import hashlib
+import http.server
+import json
+import threading
+import time
+
+import numpy as np
+import pytest
+
+from c2r.cli.main import main
+from c2r.data.shards import read_index
+from c2r.media.frames import decode_png, encode_png, resize
+from c2r.prepare.editors import paid_calls
+from tests import tiny
+
+KEY = "sk-test-0123456789abcdef"
+NUM_STILLS = 10
+
+
+class Api(http.server.BaseHTTPRequestHandler):
+    """Its edit inverts the image. `server.script` maps the number of a request to an error or to another picture."""
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        parts = email.message_from_bytes(
+            f"Content-Type: {self.headers['Content-Type']}\r\n\r\n".encode() + body
+        ).get_payload()
+        images = [part.get_payload(decode=True) for part in parts if part.get_content_type() == "image/png"]
+        fields = {
+            p.get_param("name", header="content-disposition"): p.get_payload() for p in parts if not p.get_filename()
+        }
+        server, key = self.server, self.headers["Authorization"].removeprefix("Bearer ")
+        with server.lock:
+            action = server.script.get(len(server.requests))
+            server.requests.append(fields | {"images": [hashlib.sha256(image).hexdigest() for image in images]})
+            server.in_flight += 1
+            server.most_in_flight = max(server.most_in_flight, server.in_flight)
+        time.sleep(0.01)
+        width, height = map(int, fields["size"].split("x"))
+        is_valid = not (width % 16 or height % 16) and 655_360 <= width * height <= 8_294_400
+        if key != KEY:
+            action = (401, "invalid_api_key")
+        elif self.path != "/v1/images/edits" or not is_valid or {"input_fidelity", "response_format"} & set(fields):
+            action = (400, "invalid_value")
+        if isinstance(action, tuple):
+            status, answer = action[0], {"error": {"message": f"No, {key}.", "type": "error", "code": action[1]}}
+        else:
+            edited = resize(255 - decode_png(images[0]), (96, 64)) if action is None else action
+            status, answer = 200, {"created": 0, "data": [{"b64_json": base64.b64encode(encode_png(edited)).decode()}]}
+        with server.lock:
+            server.in_flight -= 1
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(answer).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def api(monkeypatch):
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Api) as server:
+        server.requests, server.script, server.in_flight, server.most_in_flight = [], {}, 0, 0
+        server.lock = threading.Lock()
+        monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{server.server_port}/v1")
+        monkeypatch.setenv("OPENAI_API_KEY", KEY)
+        monkeypatch.setattr(paid_calls, "RETRY_SECONDS", (0, 0))
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def job(root, tmp_path):
+    return lambda *more: tiny.prepare(
+        "pairs-openai", root / "footage", tmp_path / "out", "fps=1.6", "alignment=null", *more
+    )
+
+
+ONE_LOOK = "looks=[coarse-anime]"
+
+
+def test_a_pilot_then_the_rest_and_nothing_is_paid_for_twice(api, job, tmp_path, capsys):
+    assert main(job("max_calls=40", "workers=3")) == 0
+    said = capsys.readouterr().err
+    assert len(api.requests) == 20 and "up to 40 calls" in said and not (tmp_path / "out").exists()
+    assert str(next(tmp_path.glob("out.responses/pilot-*.png"))) in said
+
+    assert main(job("max_calls=40", "workers=3")) == 0
+    assert len(api.requests) == len({json.dumps(request) for request in api.requests}) == 4 * NUM_STILLS
+    assert 2 <= api.most_in_flight <= 3
+    assert {request["model"] for request in api.requests} == {"gpt-image-2"}
+    assert len({request["prompt"] for request in api.requests}) == 4
+    for sample in tiny.samples_of(tmp_path / "out")["train"]:
+        real, twin = (decode_png(sample[name]).astype(int) for name in ("real.png", "look.coarser-geometry.png"))
+        assert np.abs(255 - twin - real).mean() < 2
+
+    again = [f"responses={tmp_path / 'out.responses'}", "val=[red]", f"--output={tmp_path / 'again'}"]
+    assert main(job("max_calls=40", *again)) == 0
+    assert len(api.requests) == 4 * NUM_STILLS and len(tiny.origins(tmp_path / "again")) == NUM_STILLS
+    assert KEY not in said + capsys.readouterr().err
+    assert not any(KEY.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+
+
+def test_the_cap_is_required_and_holds_across_restarts_and_parts(api, job, tmp_path, refused):
+    assert "max_calls=20" in refused(*job())
+    assert "without --part" in refused(*job("max_calls=25"), "--part=1/2")
+    assert main(job("max_calls=25")) == 0
+    for part in ("0/2", "1/2", "0/2"):
+        assert "All 25 paid calls" in refused(*job("max_calls=25"), f"--part={part}")
+    assert len(api.requests) == 25
+    assert main(job("max_calls=40")) == 0
+    assert len(api.requests) == 40
+
+
+def test_refusals_and_odd_answers_are_recorded_and_passing_faults_tried_again(api, job, tmp_path):
+    square = np.zeros((64, 64, 3), np.uint8)
+    api.script = {0: (400, "moderation_blocked"), 1: (429, "rate_limit_exceeded"), 2: (500, None), 4: square}
+    for _ in range(2):
+        assert main(job(ONE_LOOK, "max_calls=11", "workers=1")) == 0  # a 500 may have been billed, but not a 429
+    assert len(api.requests) == NUM_STILLS + 2 and len(tiny.origins(tmp_path / "out")) == NUM_STILLS - 2
+    assert read_index(tmp_path / "out", "pairs")["skipped"] == {
+        "edits that were refused": 1,
+        "edits of another aspect": 1,
+    }
+
+
+@pytest.mark.parametrize(
+    ("errors", "cause"),
+    [
+        ([(429, "insufficient_quota")], "no credit"),
+        ([(400, "billing_hard_limit_reached")], "no credit"),
+        ([(403, None)], "403"),
+        ([(503, None)] * 3, "503"),
+    ],
+)
+def test_what_will_not_pass_stops_the_run_and_keeps_what_was_paid_for(api, job, tmp_path, refused, errors, cause):
+    api.script = dict(enumerate(errors, 2))
+    line = refused(*job(ONE_LOOK, "max_calls=99", "workers=1"))
+    assert cause in line and KEY not in line
+    assert len(api.requests) == 2 + len(errors) and len(list(tmp_path.glob("out.responses/*.png"))) == 2
+
+
+@pytest.mark.parametrize("key", ["", "sk-wrong-key"])
+def test_a_missing_or_wrong_key_is_named_but_not_shown(api, job, monkeypatch, refused, key):
+    monkeypatch.setenv("OPENAI_API_KEY", key)
+    line = refused(*job("max_calls=99"))
+    assert "OPENAI_API_KEY" in line and "wrong" not in line
+
+
+def test_a_studios_renders_with_references_become_the_coarse_half(api, job, root, tmp_path):
+    style = [
+        "styles.engine.prompt=Make it a photograph of ${HOME}.",
+        f"styles.engine.references=[{root / 'footage/red.mp4'}]",
+    ]
+    for _ in range(2):
+        assert main(job(*style, "reverse=true", "max_calls=2", "max_samples=2")) == 0
+    assert main(tiny.prepare("pairs-filters", root / "footage", tmp_path / "stills", "fps=1.6", "max_samples=2")) == 0
+    renders = [sample["look.engine.png"] for sample in tiny.samples_of(tmp_path / "out")["train"]]
+    assert renders == [sample["real.png"] for sample in tiny.samples_of(tmp_path / "stills")["train"]]
+    assert all("photograph of ${HOME}." in r["prompt"] and len(r["images"]) == 2 for r in api.requests)
