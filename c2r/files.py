@@ -36,7 +36,9 @@ def staged(path: Path) -> Iterator[Path]:
 def write_json(path: Path, content: Any) -> None:
     """Write readable JSON, whole."""
     with staged(path) as partial:
-        partial.write_text(json.dumps(content, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+        partial.write_text(
+            json.dumps(content, indent=1, ensure_ascii=False) + "\n", encoding="utf-8", errors="backslashreplace"
+        )
 
 
 def parse_manifest(content: bytes, path: str | Path, kinds: tuple[str, ...], version: int, fix: str) -> dict[str, Any]:

@@ -43,6 +43,7 @@ def saved_on_cpu() -> saved_tensors_hooks:
 
 def compile_blocks(blocks: Iterable[nn.Module]) -> None:
     """Compile each block's body, leaving its hooks outside. Blocks of one class share the work of compiling."""
+    torch._dynamo.config.recompile_limit = 32  # one class serves training, validation, previews and a frozen twin
     for block in blocks:
         block.forward = torch.compile(block.forward, dynamic=False)
 

@@ -65,7 +65,9 @@ class WanFolder:
         pipeline.vae.requires_grad_(False).eval().to(placement.device)
         text_encoder = pipeline.text_encoder.requires_grad_(False).eval()
         if placement.offload_text_encoder:
-            apply_group_offloading(text_encoder, placement.device, offload_type="leaf_level")
+            # With a stream, each layer keeps its copy in main memory, and is not sent back after use.
+            on_gpu = placement.device.type == "cuda"
+            apply_group_offloading(text_encoder, placement.device, offload_type="leaf_level", use_stream=on_gpu)
         else:
             placement.put(text_encoder)
         return pipeline

@@ -57,11 +57,16 @@ class Recipe(ABC):
         self.stop = threading.Event()
         self.num_workers = self.workers or _num_cores()
         self.work = self.beside("partial")
+        self.own_folders = {self.output.resolve(), self.work}
 
     def beside(self, suffix: str) -> Path:
         """Name a folder that belongs to the output."""
         output = self.output.resolve()
         return output.with_name(f"{output.name}.{suffix}")
+
+    def is_own(self, path: Path) -> bool:
+        """Tell whether this recipe wrote a file, so that an output inside the input is not taken for footage."""
+        return not self.own_folders.isdisjoint(path.resolve().parents)
 
     @abstractmethod
     def plan(self) -> Plan:

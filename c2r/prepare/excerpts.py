@@ -70,6 +70,7 @@ def read_excerpts(
         window: deque[Frame] = deque(maxlen=length)
         thumbnails: deque[Frame] = deque(maxlen=length)
         frames = itertools.islice(read_frames(chosen.source.path, fps, size, run[0]), run[-1] + length - run[0])
+        first = run[0] - length
         for first, frame in enumerate(frames, run[0] + 1 - length):
             place = f"{chosen.source.name} at {(first + length - 1) / fps:.2f} s"
             thumbnail = shots.thumbnail(frame)
@@ -91,6 +92,9 @@ def read_excerpts(
                     yield Excerpt(chosen.source, first, fps, view, [view.of(frame) for frame in window])
             if isinstance(starts, range) and len(window) == length:
                 window.clear()
+        if first < run[-1]:
+            yield Skipped("videos that end early", f"{chosen.source.name}, before {(run[-1] + length) / fps:.2f} s")
+            return
 
 
 def _runs(starts: range | list[int], max_gap: float) -> list[list[int]]:

@@ -95,6 +95,7 @@ class FootageRecipe(Recipe):
 
     def plan(self) -> Plan:
         settings, (sources, skipped) = {**self.describe(), "size": self.size}, self.find()
+        sources = [source for source in sources if not self.is_own(source.path)]
         self.split_of = assign_splits(sources, self.val, self.test)
         sources = [source for source in sources if self._is_wanted(source.scene)]
         sources.sort(key=lambda source: derive_seed(self.seed, source.name, str(source.span)))  # mixes the sets

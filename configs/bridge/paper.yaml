@@ -9,7 +9,7 @@ model:
       variant: general/dinov3l-k7  # ours, and with it the DINO blocks that make a feature
       overlap: 1  # ours: it was trained at 256×256, so it decodes windows of that size
     # Ours. The paper's four looks (coarse and coarser geometry, coarse and coarser anime) have 14,000 pairs each;
-    # name here the looks of your own pairs.
+    # data_recipes/pairs-openai.yaml makes them. Name here the looks of your own pairs.
     looks: [flat-coarse, flat-coarser, outlined-coarse, outlined-coarser]
     head_width: 2048  # ours: it gives the reported 319.92M trainable parameters
     homography:

@@ -67,6 +67,15 @@ def test_a_copy_at_another_size_is_a_duplicate_even_in_another_split(tmp_path):
     assert main(["inspect", str(tmp_path / "out"), "--sheet", str(tmp_path / "sheet.png")]) == 0  # its checksums
 
 
+def test_a_download_that_stopped_gives_what_it_has_and_is_counted(tmp_path):
+    write_video(tmp_path / "whole.mkv", tiny.filmed("coffee", 200), 16)
+    content = (tmp_path / "whole.mkv").read_bytes()
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/half.mkv").write_bytes(content[: len(content) * 2 // 3])
+    starts, skipped = cut(tmp_path, {})
+    assert 5 < len(starts) < 20 and set(skipped) <= {"videos that end early", "unreadable files"} and skipped
+
+
 @given(lengths=st.lists(st.integers(1, 30), min_size=1, max_size=12), limit=st.integers(1, 200), size=st.integers(1, 9))
 def test_a_cap_is_met_exactly_and_fairly_and_grouping_loses_nothing(lengths, limit, size):
     kept = capped([Selection(number, (1, 1), range(0, 3 * n, 3)) for number, n in enumerate(lengths)], limit)

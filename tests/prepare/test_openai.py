@@ -5,6 +5,7 @@ import email
 import hashlib
 import http.server
 import json
+import shutil
 import threading
 import time
 
@@ -164,3 +165,10 @@ def test_a_studios_renders_with_references_become_the_coarse_half(api, job, root
     renders = [sample["look.engine.png"] for sample in tiny.samples_of(tmp_path / "out")["train"]]
     assert renders == [sample["real.png"] for sample in tiny.samples_of(tmp_path / "stills")["train"]]
     assert all("photograph of ${HOME}." in r["prompt"] and len(r["images"]) == 2 for r in api.requests)
+
+
+def test_answers_kept_inside_the_input_are_not_taken_for_stills(api, job, root, tmp_path):
+    shutil.copy(root / "footage/red.mp4", tmp_path)
+    for _ in range(3):
+        assert main(job(ONE_LOOK, "max_calls=99", f"--input={tmp_path}")) == 0
+    assert len(api.requests) == len(tiny.origins(tmp_path / "out")) == 2

@@ -50,6 +50,7 @@ class OpenAIPairRecipe(PromptedRecipe):
         if self.max_calls is None:
             raise UserError("Every edit is paid for; set the most you allow, as in max_calls=20 for the pilot.")
         self.folder = self.responses or self.beside("responses")
+        self.own_folders.add(self.folder.resolve())
         self.calls = PaidCalls(self.folder, self.max_calls, self.stop)
         self.asked_size = fit_size(self.size, max(MIN_PIXELS, math.prod(self.size)), 16)
 
