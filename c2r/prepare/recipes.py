@@ -40,9 +40,11 @@ def load_recipe(configs: Sequence[Path], overrides: dict[str, Any]) -> Any:
             for parent in parents:
                 place[parent] = place = place[parent] if isinstance(place.get(parent), dict) else {}
             place[last] = value
-        name = str(settings.pop("recipe", None))
+        name = str(settings.pop("recipe", None)).strip().lower()
         if name not in RECIPES:
-            raise UserError(f"{where} must set `recipe` to one of {', '.join(RECIPES)}.")
+            raise UserError(f"{where} must set `recipe` to one of {', '.join(RECIPES)}; it is {name!r}.")
+        if isinstance(settings.get("layout"), str):
+            settings["layout"] = settings["layout"].lower()  # DL3DV and SEKAI spell themselves in capitals
         parser = ArgumentParser(exit_on_error=False)
         recipe = resolve_name(RECIPES[name])
         parser.add_class_arguments(recipe)

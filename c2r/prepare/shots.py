@@ -9,7 +9,7 @@ import numpy as np
 from c2r.media.frames import Frame, resize
 
 THUMBNAIL = (96, 54)
-SURE_CUT, POSSIBLE_CUT, JUMP = 0.4, 0.15, 2.5
+SURE_CUT, POSSIBLE_CUT, JUMP = 0.45, 0.15, 2.5
 """A score above the first is a cut. One above the second is if it is also `JUMP` times any of the last few."""
 BLACK_LEVEL, BLACK_SHARE = 24, 0.1
 """A frame is black if no part of its thumbnail is brighter; a clip, if this share of its frames are."""
@@ -25,7 +25,9 @@ def thumbnail(frame: Frame) -> Frame:
 def cut_score(before: Frame, after: Frame) -> float:
     """Measure the change that neither motion nor exposure explains, as a share of the pictures' contrast."""
     greys = [cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in (after, before)]
-    flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST).calc(greys[0], greys[1], None)  # type: ignore[call-overload]
+    finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+    finder.setFinestScale(1)
+    flow = finder.calc(greys[0], greys[1], None)  # type: ignore[call-overload]
     grid = np.indices(after.shape[:2], np.float32)[::-1].transpose(1, 2, 0)
     moved = cv2.remap(before, grid + flow, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     first, second = (np.subtract(frame, cv2.mean(frame)[:3], dtype=np.float32) for frame in (moved, after))

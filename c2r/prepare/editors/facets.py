@@ -18,7 +18,7 @@ LIGHT = np.array([-0.45, -0.8, -0.4]) / np.linalg.norm([-0.45, -0.8, -0.4])
 def facets(disparity: Plane, num_vertices: int) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
     """Approximate inverse depth, in which a flat surface is linear, by a mesh.
 
-    Starting from points round the border, the triangles that fit worst are split at their worst point, round after round.
+    It starts with points on the border. In each round, the triangles that fit worst are split at their worst point.
 
     Returns:
         The number of each pixel's triangle, and for each triangle the (a, b, c) of disparity = a x + b y + c, with
