@@ -23,7 +23,7 @@ from c2r.cli.quiet import quiet_libraries
 from c2r.models.placement import Placement
 from c2r.models.wan import WanFolder
 from c2r.planning import published
-from c2r.planning.plan import MEASURED_TFLOPS, make_plan
+from c2r.planning.plan import ASSUMED_TFLOPS, make_plan
 from c2r.training import base
 from c2r.training.launch import launch, read_settings
 from tests import true_size
@@ -33,7 +33,7 @@ ONE_EXPERT = ["--model.expert=high_noise", "--model.runtime.offload_text_encoder
 
 @dataclasses.dataclass
 class Row:
-    """A config with its overlays and options. The first step, which compiles, is not timed."""
+    """A config with its overlays and options. The first step, which warms up, is not timed."""
 
     arguments: list[str]
     num_steps: int
@@ -104,7 +104,7 @@ def measure(scratch: Path, row: Row, options: list[str]) -> dict[str, float]:
         config, *more = row.arguments
         arguments = true_size.command("fit", config, scratch, Path(output), *more, *short, *options)
         module = launch([*arguments, f"--trainer.callbacks+={__name__}.Stopwatch"]).model
-    plan = make_plan(read_settings([*arguments[1:], *cluster]), MEASURED_TFLOPS)
+    plan = make_plan(read_settings([*arguments[1:], *cluster]), ASSUMED_TFLOPS)
     seconds = statistics.median(module.seconds)
     return {
         "seconds": seconds,

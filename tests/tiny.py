@@ -178,7 +178,7 @@ def load_prior(folder, dtype=torch.float32):
 def model_options(name, root, is_mini=True):
     """What points a shipped config at the tiny models under `root`."""
     if not is_mini:
-        small = {"model.runtime.compile": False, "model.optimization.warmup_steps": 1}
+        small = {"model.optimization.warmup_steps": 1}
         common = {"data.num_workers": 0, "data.global_batch_size": 4}
         options = {
             "decoder": {"model.encoder.name": root / "dinov3", "model.width": 16, "model.depth": 1},

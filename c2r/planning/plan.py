@@ -16,12 +16,12 @@ from c2r.planning.networks import Networks
 from c2r.planning.workloads import WORKLOADS, Workload
 from c2r.training.strategies import FrozenFSDP, ranks_per_copy
 
-MEASURED_TFLOPS = 430.0
-"""What whole training steps reach on one H100; docs/performance.md has the figures."""
+ASSUMED_TFLOPS = 400.0
+"""About half of an H100's rate on a large bf16 matrix product. `benchmarks/gpu.py` measures a real one."""
 CONTEXT_BYTES = 1e9
 """CUDA's own context and workspaces."""
 FRAGMENTATION = 1.15
-"""What torch's allocator reserves for each byte of activations in use."""
+"""A guess at what torch's allocator reserves for each byte of activations in use."""
 
 
 def make_plan(settings: dict[str, Any], tflops: float) -> dict[str, Any]:

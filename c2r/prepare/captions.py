@@ -60,7 +60,9 @@ def _header(path: Path, lines: list[str], needs: Sequence[str]) -> tuple[int, st
                 if twice := [role for role in ("file", "caption", "scene") if roles.count(role) > 1]:
                     raise UserError(f"{path}, line {number}: two columns could be the {twice[0]}; rename one.")
                 return number, separator, roles
-    raise UserError(f"{path} has no header row that names a file column and a {needs[0]} column, such as: file_name,{needs[0]}")
+    raise UserError(
+        f"{path} has no header row that names a file column and a {needs[0]} column, such as: file_name,{needs[0]}"
+    )
 
 
 def read_rows(path: Path, needs: Sequence[str] = ("caption", "scene")) -> Iterator[tuple[int, dict[str, str]]]:

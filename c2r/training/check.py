@@ -114,7 +114,7 @@ class _Checks(Callback):
             if not (plain.isfinite().all() and torch.equal(plain, steered)):
                 raise UserError(
                     f"The untrained model is not Wan's {EXPERT_NAMES[expert]} expert, or is not finite; "
-                    f"download {conditioner.wan.name} again, and turn `model.runtime.compile` off."
+                    f"download {conditioner.wan.name} again and, if it is on, turn `model.runtime.compile` off."
                 )
         self._passed("the untrained model equals Wan, bit for bit")
 

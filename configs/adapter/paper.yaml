@@ -22,7 +22,7 @@ model:
       warmup_steps: 200
       decay_share: 0.3
       max_gradient_norm: 1.0
-    runtime: {activation_checkpointing: true, compile: true, wan_dtype: bfloat16}  # ours
+    runtime: {activation_checkpointing: true, wan_dtype: bfloat16}  # ours
     export_dir: runs/paper/model
 
 data:

@@ -14,7 +14,7 @@ model:
       shift: 8.0
       negative_prompt: cartoon, 3D render, painting, flat colours, blurry, overexposed, subtitles, low quality
     optimization: {learning_rate: 2.0e-4, weight_decay: 0.01, warmup_steps: 200, max_gradient_norm: 1.0}
-    runtime: {activation_checkpointing: true, compile: true, wan_dtype: bfloat16, offload_text_encoder: true}
+    runtime: {activation_checkpointing: true, wan_dtype: bfloat16, offload_text_encoder: true}
     export_dir: runs/single-gpu/model
 
 data:

@@ -26,7 +26,7 @@ model:
       warmup_steps: 500
       decay_share: 0.5
       max_gradient_norm: 1.0
-    runtime: {activation_checkpointing: true, compile: true}  # ours
+    runtime: {activation_checkpointing: true}  # ours
     export_dir: runs/paper/bridge
 
 data:

@@ -11,7 +11,7 @@ model:
     homography: {strength: 2}
     loss: {features: 1.0, rgb: 1.1, lpips: 0.82}
     optimization: {learning_rate: 3.0e-5, weight_decay: 0.01, warmup_steps: 500, max_gradient_norm: 1.0}
-    runtime: {activation_checkpointing: true, compile: true}
+    runtime: {activation_checkpointing: true}
     export_dir: runs/single-gpu/bridge
 
 data:

@@ -21,7 +21,6 @@ SHORT = [
     "--model.optimization.warmup_steps=1",
 ]
 CLIPS = ["--data.num_frames=9", "--model.sampling.num_inference_steps=4", "--model.sampling.size=[416,240]"]
-EAGER = "--model.runtime.compile=false"
 
 
 @pytest.fixture(scope="module")
@@ -54,14 +53,19 @@ def test_a_decoder_for_dinov3_learns(models, tmp_path):
 @pytest.mark.parametrize("config", ["bridge/paper", "adapter/paper"])
 def test_compiled_and_sharded_steps_agree_with_plain_ones(models, tmp_path, config):
     """FSDP runs here on NCCL, with the one rank that there is sure to be."""
-    plain = fit(config, models, tmp_path / "plain", EAGER, "--model.runtime.activation_checkpointing=false")
-    shipped = ["cluster/fsdp", "--trainer.devices=1", "--model.runtime.offload_activations=true"]
-    assert_alike(fit(config, models, tmp_path / "shipped", *shipped, run=processes.run), plain)
+    plain = fit(config, models, tmp_path / "plain", "--model.runtime.activation_checkpointing=false")
+    lean = [
+        "cluster/fsdp",
+        "--trainer.devices=1",
+        "--model.runtime.offload_activations=true",
+        "--model.runtime.compile=true",
+    ]
+    assert_alike(fit(config, models, tmp_path / "lean", *lean, run=processes.run), plain)
 
 
 def test_the_text_encoder_stays_off_the_card_and_the_export_generates(models, tmp_path):
-    offloaded = fit("adapter/single-gpu", models, tmp_path, EAGER)
-    resident = fit("adapter/single-gpu", models, tmp_path / "on", EAGER, "--model.runtime.offload_text_encoder=false")
+    offloaded = fit("adapter/single-gpu", models, tmp_path)
+    resident = fit("adapter/single-gpu", models, tmp_path / "on", "--model.runtime.offload_text_encoder=false")
     assert_alike(offloaded, resident)
     pipeline = C2RPipeline.from_pretrained(tmp_path / "export")
     assert pipeline.model.prior.device.type == best_device().type
