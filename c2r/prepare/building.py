@@ -117,6 +117,11 @@ class Recipe(ABC):
     def _run_all(self, plan: Plan, todo: list[int], work: Path) -> Iterator[None]:
         """Yield once for each sample. Threads suffice, since codecs and models work outside Python's lock."""
         news: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        if self.num_workers == 1:  # on the CPU, torch is a third slower once a second thread has called it
+            for number in todo:
+                self._run_one(plan.jobs[number], number, work, news)
+                yield from (news.get() for _ in range(news.qsize()))
+            return
         pool = ThreadPoolExecutor(self.num_workers)
         try:
             for number in todo:

@@ -67,6 +67,8 @@ class CacheRecipe(Recipe):
     def start(self, plan: Plan, part: tuple[int, int]) -> bool:
         """Say what the cache will take, going by its first clip, and refuse a disk that is too small."""
         self.device, self.lock = best_device(), threading.Lock()
+        if self.device.type == "cpu" and not self.workers:
+            self.num_workers = 1  # the models use every core already
         self.conditioner.place(Placement(self.device, frozen_dtype(self.device)), experts=[])
         self.conditioner.prior.check_clip(self.size, self.num_frames)
         first = next((event for job in plan.jobs for event in job.make() if isinstance(event, Packed)), None)
