@@ -11,7 +11,7 @@ from lightning import LightningDataModule, Trainer
 from torch.utils.data import DataLoader, Dataset
 
 from c2r.data.batching import accumulation
-from c2r.data.shards import Sample, ShardReader, Split, read_index
+from c2r.data.shards import Sample, ShardReader, Split, num_samples, read_index
 from c2r.data.stream import Batch, Examples, Stream
 from c2r.errors import UserError
 
@@ -51,7 +51,7 @@ class ShardDataModule(LightningDataModule, ABC):
 
     def usable(self, split: Split) -> Sequence[int]:
         """Return the numbers of the samples that this module can decode."""
-        return range(sum(shard["count"] for shard in self.index["shards"] if shard["split"] == split))
+        return range(num_samples(self.index, split))
 
     def setup(self, stage: str) -> None:
         """Turn the global batch into accumulation, and epochs into steps."""

@@ -74,6 +74,11 @@ def read_index(location: str | Path, *kinds: str) -> dict[str, Any]:
         raise UserError(f"{folder} has no {INDEX}; {fix}.") from error
 
 
+def num_samples(index: dict[str, Any], split: Split) -> int:
+    """Count one split's samples without opening a shard."""
+    return sum(shard["count"] for shard in index["shards"] if shard["split"] == split)
+
+
 class ShardReader:
     """The samples of one split, as a sequence. Each is read from its tar when asked for."""
 

@@ -17,6 +17,11 @@ def size_of(frame: Frame) -> Size:
     return frame.shape[1], frame.shape[0]
 
 
+def aspects_differ(size: Size, other: Size) -> bool:
+    """Tell whether two sizes differ in aspect by more than the 1% that rounding their sides explains."""
+    return abs(size[0] * other[1] / (size[1] * other[0]) - 1) > 0.01
+
+
 def resize(frame: Frame, size: Size) -> Frame:
     """Stretch a frame to `size`, without aliasing."""
     if size_of(frame) == size:

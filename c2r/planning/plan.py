@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from c2r.data.batching import accumulation
-from c2r.data.shards import KINDS, read_index
+from c2r.data.shards import KINDS, num_samples, read_index
 from c2r.errors import UserError
 from c2r.models.blocks import blocks_of
 from c2r.planning.networks import Networks
@@ -39,10 +39,8 @@ def make_plan(settings: dict[str, Any], tflops: float) -> dict[str, Any]:
     global_batch = passes * num_devices * data["batch_size"]
     steps = trainer["max_steps"]
     if steps < 0 and (trainer["max_epochs"] or 0) > 0:
-        shards = (index or read_index(data["path"], *KINDS))["shards"]
-        steps = math.ceil(
-            trainer["max_epochs"] * sum(s["count"] for s in shards if s["split"] == "train") / global_batch
-        )
+        count = num_samples(index or read_index(data["path"], *KINDS), "train")
+        steps = math.ceil(trainer["max_epochs"] * count / global_batch)
     if steps < 0:
         raise UserError("The run has no length; set `trainer.max_steps` or `trainer.max_epochs`.")
 

@@ -12,7 +12,7 @@ from rich.filesize import decimal
 
 from c2r.console import progress, say
 from c2r.data.pairs import looks_of
-from c2r.data.shards import KINDS, SPLITS, DamagedSample, Sample, ShardReader, read_index
+from c2r.data.shards import KINDS, SPLITS, DamagedSample, Sample, ShardReader, num_samples, read_index
 from c2r.data.storage import Folder
 from c2r.errors import UserError
 from c2r.files import require_vacant
@@ -53,7 +53,7 @@ def describe(index: dict[str, Any]) -> str:
     lines = [f"{index['kind']}, {index['size'][0]}×{index['size'][1]}{video}"]
     for split in SPLITS:
         shards = [shard for shard in index["shards"] if shard["split"] == split]
-        count, size = sum(shard["count"] for shard in shards), sum(shard["offsets"][-1] for shard in shards)
+        count, size = num_samples(index, split), sum(shard["offsets"][-1] for shard in shards)
         hours = f"{count * index['num_frames'] / index['fps'] / 3600:,.3f} hours, " if video else ""
         scenes = len(index["scenes"][split])
         lines.append(

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from c2r.errors import UserError
-from c2r.media.frames import Frame
+from c2r.media.frames import Frame, aspects_differ
 from c2r.media.reading import probe, read_frames
 from c2r.prepare.alignment import AlignmentFilter
 from c2r.prepare.captions import path_key
@@ -66,7 +66,7 @@ class FolderPairRecipe(PairRecipe):
         if frame is None or abs(real.duration - twin.duration) > 1 / min(real.fps, twin.fps):
             lengths = f"{float(twin.duration):.2f} s, not {float(real.duration):.2f} s"
             raise Skip("twins of another length", f"{path} lasts {lengths}")
-        if abs(real.size[0] * twin.size[1] / (real.size[1] * twin.size[0]) - 1) > 0.01:
+        if aspects_differ(real.size, twin.size):
             raise Skip("twins of another aspect", f"{path} is {twin.size}, and its real image {real.size}")
         return still.view.of(frame)
 

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
-from c2r.media.frames import Frame
+from c2r.media.frames import Frame, aspects_differ
 from c2r.media.reading import IMAGE_SUFFIXES, probe
 from c2r.prepare.editors.facets import Plane, render
 from c2r.prepare.excerpts import Excerpt
@@ -69,8 +69,8 @@ class GeometryPairRecipe(PairRecipe):
             raise Skip("twins with no depth", str(still))
         if path is None:
             return self.model(still.frames[0])
-        disparity, (width, height) = read_disparity(path, self.depth_files), probe(still.source.path).size
-        if abs(disparity.shape[1] * height / (disparity.shape[0] * width) - 1) > 0.01:
+        disparity = read_disparity(path, self.depth_files)
+        if aspects_differ((disparity.shape[1], disparity.shape[0]), probe(still.source.path).size):
             raise Skip("twins with unusable depth", f"{path} has another aspect than its image")
         return np.ascontiguousarray(still.view.of_map(disparity).clip(disparity.min(), disparity.max()))
 

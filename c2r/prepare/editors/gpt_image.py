@@ -12,7 +12,7 @@ from jsonargparse.typing import PositiveInt
 
 from c2r.console import say
 from c2r.errors import UserError
-from c2r.media.frames import Frame, decode_png, encode_png, fit_size, resize, size_of
+from c2r.media.frames import Frame, aspects_differ, decode_png, encode_png, fit_size, resize, size_of
 from c2r.media.sheets import strip, write_sheet
 from c2r.prepare.alignment import measure
 from c2r.prepare.editors.paid_calls import PaidCalls
@@ -97,7 +97,7 @@ class OpenAIPairRecipe(PromptedRecipe):
             twin = decode_png(path.read_bytes())
         except ValueError as error:
             raise Skip("unreadable edits", str(path)) from error
-        if abs(twin.shape[1] * self.asked_size[1] / (twin.shape[0] * self.asked_size[0]) - 1) > 0.01:
+        if aspects_differ(size_of(twin), self.asked_size):
             raise Skip("edits of another aspect", f"{path} is {size_of(twin)}, not {self.asked_size}")
         return resize(twin, self.size)
 
