@@ -5,14 +5,18 @@ from pathlib import Path
 
 import lpips
 import torch
+import torch.nn.functional as F
 from huggingface_hub import hf_hub_download
 from safetensors import safe_open
 from torch import Tensor, nn
 
+from c2r.models.precision import device_precision
 from c2r.models.pretrained import loading
 
 VGG_WEIGHTS = "timm/vgg16.tv_in1k"
 """torchvision's VGG-16, which `lpips` would otherwise fetch as a pickle."""
+PIXELS_PER_PASS = 2**18
+"""Few enough that VGG's activations stay small, however long the video."""
 
 
 class Perceptual(nn.Module):
@@ -47,3 +51,22 @@ class Perceptual(nn.Module):
         """Map two (batch, 3, height, width) in [0, 1] to (batch,) distances."""
         first, second = (x.contiguous(memory_format=torch.channels_last) for x in (first, second))
         return self.lpips(first, second, normalize=True).flatten().float()
+
+    @torch.no_grad()
+    def consecutive(self, frames: Tensor) -> Tensor:
+        """Map (frames, 3, height, width) in [0, 1] to the distance from each frame to the next.
+
+        Unlike `forward`, this passes each frame through VGG once.
+        """
+        distances, kept = [], [frames.new_empty(0)] * self.lpips.L
+        for part in frames.split(max(1, PIXELS_PER_PASS // frames[0, 0].numel())):
+            with device_precision(frames.device):
+                images = self.lpips.scaling_layer(2 * part - 1).contiguous(memory_format=torch.channels_last)
+                layers = self.lpips.net(images)
+            terms = []
+            for number, (layer, weights) in enumerate(zip(layers, self.lpips.lins, strict=True)):
+                units = torch.cat([kept[number], F.normalize(layer.movedim(1, -1).float(), dim=-1, eps=1e-10)])
+                terms.append(units.diff(dim=0).square_().mean((1, 2)) @ weights.model[-1].weight.flatten())
+                kept[number] = units[-1:]
+            distances.append(torch.stack(terms).sum(0))
+        return torch.cat(distances)

@@ -1,0 +1,60 @@
+"""What the measures share: one score for each video, and work on a video that is done only once."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+from torchmetrics import Metric
+
+T = TypeVar("T")
+
+
+class Clip:
+    """uint8 `frames` of shape (frames, 3, height, width), and whatever has been worked out from them.
+
+    Give the same `Clip` to several measures, or as the reference of several videos, and they share that work.
+    """
+
+    def __init__(self, frames: Tensor) -> None:
+        if frames.dtype != torch.uint8 or frames.ndim != 4 or frames.shape[1] != 3 or len(frames) < 2:
+            raise ValueError(
+                f"A video is {frames.dtype} {list(frames.shape)}; give uint8 (2 or more, 3, height, width)"
+            )
+        self.frames = frames
+        self._known: dict[Callable[[Tensor], Any], Any] = {}
+
+    def once(self, work: Callable[[Tensor], T]) -> T:
+        """Return `work(frames)`."""
+        if work not in self._known:
+            self._known[work] = work(self.frames)
+        return self._known[work]
+
+
+class VideoMetric(Metric):
+    """The mean over videos of a score for each."""
+
+    is_differentiable, full_state_update = False, False
+    total: Tensor
+    count: Tensor
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.add_state("total", torch.tensor(0.0, dtype=torch.float64), dist_reduce_fx="sum")
+        self.add_state("count", torch.tensor(0), dist_reduce_fx="sum")
+
+    @abstractmethod
+    def score(self, video: Clip, reference: Clip) -> float:
+        """Score one video."""
+
+    def update(self, video: Tensor | Clip, reference: Tensor | Clip) -> None:
+        """Add one video and its reference, which have the same shape."""
+        first, second = (one if isinstance(one, Clip) else Clip(one) for one in (video, reference))
+        if first.frames.shape != second.frames.shape:
+            raise ValueError(f"A video is {list(first.frames.shape)} but its reference is {list(second.frames.shape)}")
+        self.total += self.score(first, second)
+        self.count += 1
+
+    def compute(self) -> Tensor:
+        return self.total / self.count

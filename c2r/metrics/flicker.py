@@ -1,0 +1,99 @@
+"""How steady a pseudo-coarse video is, beside the real video that it was made from.
+
+docs/evaluation.md has the equations. The paper names these four measures and does not define them.
+"""
+
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from c2r.metrics.base import Clip, VideoMetric
+from c2r.metrics.flow import Flow, carry, dis_flow
+from c2r.models.perceptual import Perceptual
+from c2r.models.tensors import to_frames, to_unit
+
+STILL_LPIPS, STILL_LEVELS = 1e-3, 0.1
+"""A smaller change between frames, in LPIPS and in levels of 255, counts as this much, so that stills score 1."""
+CANNY_THRESHOLDS = (50, 100)
+"""On Sobel's scale, after a blur of one pixel: an edge starts at a step of about 40 levels, and runs on down to 20."""
+
+
+class PerceptualFlicker(VideoMetric):
+    """Mean LPIPS between consecutive frames, over the same for the real video."""
+
+    higher_is_better = False
+
+    def __init__(self, perceptual: Perceptual | None = None, **options: Any) -> None:
+        super().__init__(**options)
+        self.perceptual = perceptual or Perceptual()
+
+    def score(self, video: Clip, reference: Clip) -> float:
+        return video.once(self._change) / reference.once(self._change)
+
+    def _change(self, frames: Tensor) -> float:
+        return max(STILL_LPIPS, self.perceptual.consecutive(to_unit(frames.to(self.device))).mean().item())
+
+
+class SmoothedFlicker(VideoMetric):
+    """Mean absolute change between consecutive blurred frames, over the same for the real video."""
+
+    higher_is_better = False
+
+    def __init__(self, sigma: float = 2.0, **options: Any) -> None:
+        """`sigma` is the Gaussian's deviation, in pixels."""
+        super().__init__(**options)
+        self.sigma = sigma
+
+    def score(self, video: Clip, reference: Clip) -> float:
+        return video.once(self._change) / reference.once(self._change)
+
+    def _change(self, frames: Tensor) -> float:
+        steps = np.diff(to_frames(frames).astype(np.float32), axis=0)  # a blur is linear, so it may come second
+        changes = [np.abs(cv2.GaussianBlur(step, (0, 0), self.sigma)).mean() for step in steps]
+        return max(STILL_LEVELS, float(np.mean(changes)))
+
+
+class MotionError(VideoMetric):
+    """Mean end-point error between the two videos' optical flow, in pixels."""
+
+    higher_is_better = False
+
+    def __init__(self, flow: Flow = dis_flow, **options: Any) -> None:
+        super().__init__(**options)
+        self.flow = flow
+
+    def score(self, video: Clip, reference: Clip) -> float:
+        return torch.hypot(*(video.once(self.flow) - reference.once(self.flow)).unbind(-1)).mean().item()
+
+
+class BoundaryDice(VideoMetric):
+    """Overlap of each frame's edges, carried along the real video's flow, with the next frame's. No edges score 1."""
+
+    higher_is_better = True
+
+    def __init__(self, flow: Flow = dis_flow, tolerance: int = 1, **options: Any) -> None:
+        """An edge pixel is matched by one within `tolerance` pixels of it, across and down."""
+        super().__init__(**options)
+        self.flow, self.tolerance = flow, tolerance
+
+    def score(self, video: Clip, reference: Clip) -> float:
+        edges = video.once(find_edges)
+        carried, inside = carry(edges[:-1], reference.once(self.flow))
+        first, second = carried & inside, edges[1:] & inside
+        matched = (first & self._widened(second)).sum() + (second & self._widened(first)).sum()
+        count = first.sum() + second.sum()
+        return (matched / count).item() if count else 1.0
+
+    def _widened(self, edges: Tensor) -> Tensor:
+        return F.max_pool2d(edges.float(), 2 * self.tolerance + 1, 1, self.tolerance) > 0
+
+
+def find_edges(frames: Tensor) -> Tensor:
+    """Return boolean (frames, 1, height, width): Canny's edges, by the colour channel that changes most."""
+    blurred = (cv2.GaussianBlur(frame, (0, 0), 1) for frame in to_frames(frames))
+    edges = np.stack([cv2.Canny(frame, *CANNY_THRESHOLDS, L2gradient=True) for frame in blurred])
+    return torch.from_numpy(edges > 0)[:, None].to(frames.device)

@@ -1,0 +1,71 @@
+"""Optical flow from a library, and carrying pictures along it."""
+
+import itertools
+from collections.abc import Callable
+from typing import TypeAlias
+
+import cv2
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from c2r.errors import UserError
+from c2r.models.precision import best_device
+from c2r.models.pretrained import loading
+from c2r.models.tensors import to_frames, to_unit
+
+Flow: TypeAlias = Callable[[Tensor], Tensor]
+"""Maps uint8 (frames, 3, height, width) to (frames − 1, height, width, 2): for each pixel of each frame but the first,
+the x and y to add to reach the place where it was in the frame before."""
+
+MIN_SIDE = 32
+"""DIS needs room for its patches on several scales."""
+
+
+def dis_flow(frames: Tensor) -> Tensor:
+    """OpenCV's dense inverse search: its medium preset, carried on to the full resolution."""
+    if min(frames.shape[-2:]) < MIN_SIDE:
+        raise UserError(f"Flow needs {MIN_SIDE} pixels on each side, not {min(frames.shape[-2:])}; use a larger size.")
+    finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    finder.setFinestScale(0)
+    greys = [cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in to_frames(frames)]
+    flows = [finder.calc(after, before, None) for before, after in itertools.pairwise(greys)]  # type: ignore[call-overload]
+    return torch.from_numpy(np.stack(flows)).to(frames.device)
+
+
+class RaftFlow:
+    """torchvision's RAFT. Its weights come from torchvision's host."""
+
+    MIN_SIDE, MULTIPLE, PAIRS_PER_PASS = 128, 8, 4
+
+    def __init__(self) -> None:
+        from torchvision.models.optical_flow import Raft_Large_Weights, raft_large  # takes a second to import
+
+        self.device, self.network = best_device(), raft_large()
+        with loading("torchvision's RAFT"):
+            self.network.load_state_dict(Raft_Large_Weights.DEFAULT.get_state_dict(progress=False, weights_only=True))
+        self.network.to(self.device).eval()
+
+    @torch.no_grad()
+    def __call__(self, frames: Tensor) -> Tensor:
+        shape = frames.shape[-2:]
+        fitted = [max(self.MIN_SIDE, -(-side // self.MULTIPLE) * self.MULTIPLE) for side in shape]
+        images = F.interpolate(to_unit(frames.to(self.device)), fitted, mode="bilinear") * 2 - 1
+        pairs = zip(images[1:].split(self.PAIRS_PER_PASS), images[:-1].split(self.PAIRS_PER_PASS), strict=True)
+        flow = F.interpolate(torch.cat([self.network(*pair)[-1] for pair in pairs]), shape, mode="area")
+        return (flow.movedim(1, -1) * flow.new_tensor([shape[1] / fitted[1], shape[0] / fitted[0]])).to(frames.device)
+
+
+def carry(planes: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
+    """Move (frames, channels, height, width) one frame on, each pixel taking the nearest to where it came from.
+
+    Returns:
+        The moved planes, and a boolean (frames, 1, height, width) of the pixels that came from inside the frame.
+    """
+    height, width = planes.shape[-2:]
+    x = (flow[..., 0] + torch.arange(width, device=flow.device)).round().long()
+    y = (flow[..., 1] + torch.arange(height, device=flow.device)[:, None]).round().long()
+    inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+    places = ((y * width + x) * inside).flatten(1)[:, None].expand(-1, planes.shape[1], -1)
+    return planes.flatten(2).gather(2, places).view(planes.shape), inside[:, None]
