@@ -1,5 +1,6 @@
 """Outputs that appear whole or not at all, and the JSON manifests that describe them."""
 
+import dataclasses
 import json
 import shutil
 import tempfile
@@ -20,6 +21,15 @@ def require_vacant(path: Path, fix: str = "choose another output or remove it") 
         raise UserError(f"{path} already exists; {fix}.")
 
 
+def require_writable(folder: Path) -> None:
+    """Refuse, before any long work, a folder that could not be made or written in. Nothing is left behind."""
+    nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise UserError(f"{folder} cannot be written ({error.strerror}); choose another output.") from error
+
+
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
     """Yield a temporary path to write a file or folder at, and move it to `path` on success."""
@@ -33,12 +43,15 @@ def staged(path: Path) -> Iterator[Path]:
         shutil.rmtree(scratch)
 
 
-def write_json(path: Path, content: Any) -> None:
-    """Write readable JSON, whole."""
+def write_text(path: Path, text: str) -> None:
+    """Write UTF-8, whole."""
     with staged(path) as partial:
-        partial.write_text(
-            json.dumps(content, indent=1, ensure_ascii=False) + "\n", encoding="utf-8", errors="backslashreplace"
-        )
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def write_json(path: Path, content: Any) -> None:
+    """Write readable JSON, whole. Dataclasses become objects."""
+    write_text(path, json.dumps(content, indent=1, ensure_ascii=False, default=dataclasses.asdict) + "\n")
 
 
 def parse_manifest(content: bytes, path: str | Path, kinds: tuple[str, ...], version: int, fix: str) -> dict[str, Any]:

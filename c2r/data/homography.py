@@ -7,8 +7,11 @@ import torch
 from kornia.geometry.transform import get_perspective_transform, warp_perspective
 from torch import Tensor
 
-from c2r.data.seeds import generator_for
+from c2r.data.seeds import derive_seed, generator_for
 from c2r.errors import UserError
+
+SECOND_VIEW = 0.3
+"""The strength of the move between two views. It shifts the picture by about half a DINO cell."""
 
 
 @dataclass(frozen=True)
@@ -43,17 +46,20 @@ class Homography:
         Returns:
             Both images, and a (batch, 1, height, width) mask that is 1 where a pixel lies inside its source.
         """
-        inside = torch.ones_like(real[:, :1])
         if not self.strength:
-            return real, coarse, inside
-        height, width = real.shape[-2:]
-        with torch.autocast(real.device.type, enabled=False):  # bf16 coordinates are off by whole pixels
-            matrices = self.matrices(seeds, width, height).to(real.device)
-            # Bilinear weights would blur the hard edges that the bridge is there to learn.
-            both = warp_perspective(torch.cat([real, coarse], 1), matrices, (height, width), "bicubic", "border")
-            inside = warp_perspective(inside, matrices, (height, width)) > 0.999
-        real, coarse = both.clamp(0, 1).chunk(2, dim=1)
-        return real, coarse, inside.to(real.dtype)
+            return real, coarse, torch.ones_like(real[:, :1])
+        return _warp_pair(real, coarse, self.matrices(seeds, real.shape[-1], real.shape[-2]))
+
+    def twice(self, real: Tensor, coarse: Tensor, seeds: list[int]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Warp as a call does, and follow that batch with a second view of each pair, as if a frame later.
+
+        Returns:
+            What a call does, twice as long, and the (batch, 3, 3) maps from the first views to the second.
+        """
+        size, others = (real.shape[-1], real.shape[-2]), [derive_seed(seed, "second view") for seed in seeds]
+        first, moves = self.matrices(seeds, *size), Homography(SECOND_VIEW).matrices(others, *size)
+        matrices = torch.cat([first, (moves.double() @ first.double()).float()])
+        return *_warp_pair(real.repeat(2, 1, 1, 1), coarse.repeat(2, 1, 1, 1), matrices), moves
 
     def matrices(self, seeds: list[int], width: int, height: int) -> Tensor:
         """Draw one (3, 3) map from source pixels to output pixels for each seed."""
@@ -76,3 +82,18 @@ class Homography:
         bent = corners + signed(4, 2) * 2 * half * self.strength * self.perspective
         centre = half * (signed(2) * (1 - scale) + signed(2) * 2 * self.strength * self.translation)
         return scale * bent @ shear @ rotate + centre
+
+
+def warp(images: Tensor, inside: Tensor, matrices: Tensor) -> tuple[Tensor, Tensor]:
+    """Move images by these maps. Return them, and a mask that is 1 where a pixel came from within the mask `inside`."""
+    shape, matrices = (images.shape[-2], images.shape[-1]), matrices.to(images.device)
+    with torch.autocast(images.device.type, enabled=False):  # bf16 coordinates are off by whole pixels
+        # Bilinear weights would blur the hard edges that the bridge is there to learn.
+        moved = warp_perspective(images, matrices, shape, "bicubic", "border")
+        return moved, (warp_perspective(inside, matrices, shape) > 0.999).to(images.dtype)
+
+
+def _warp_pair(real: Tensor, coarse: Tensor, matrices: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    both, inside = warp(torch.cat([real, coarse], 1), torch.ones_like(real[:, :1]), matrices)
+    real, coarse = both.clamp(0, 1).chunk(2, dim=1)
+    return real, coarse, inside

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from jsonargparse.typing import PositiveInt
 
 from c2r.data.loading import ShardDataModule
-from c2r.data.seeds import pick_look
+from c2r.data.seeds import derive_seed, pick_look
 from c2r.data.shards import Sample, Split
 from c2r.data.stream import Batch
 from c2r.errors import UserError
@@ -43,6 +44,7 @@ class PairDataModule(ShardDataModule):
         num_workers: int = 0,
         seed: int = 0,
         global_batch_size: int | None = None,
+        max_images: PositiveInt | None = None,
     ) -> None:
         """Open the shards.
 
@@ -54,15 +56,19 @@ class PairDataModule(ShardDataModule):
             num_workers: Loader processes on each rank.
             seed: Decides the order, and everything random about each sample.
             global_batch_size: Samples in an optimiser step, over all devices. Gradient accumulation follows from it.
+            max_images: If set, train on only so many real images, with their twins. `seed` chooses them.
         """
         super().__init__(path, ("pairs",), batch_size, num_workers, seed, global_batch_size)
-        self.size = size
+        self.size, self.max_images = size, max_images
         self.looks: list[str] = looks or self.index["looks"]
         if unknown := sorted(set(self.looks) - set(self.index["looks"])):
             raise UserError(f"{path} has no look '{unknown[0]}'; choose from {', '.join(self.index['looks'])}.")
 
     def usable(self, split: Split) -> Sequence[int]:
-        return [number for number, looks in enumerate(looks_of(self.index, split)) if not looks.isdisjoint(self.looks)]
+        numbers = [n for n, looks in enumerate(looks_of(self.index, split)) if not looks.isdisjoint(self.looks)]
+        if split == "train" and self.max_images:
+            return sorted(numbers, key=lambda number: derive_seed(self.seed, "subset", number))[: self.max_images]
+        return numbers
 
     def decode(self, sample: Sample, seed: int) -> Batch:
         look = pick_look([look for look in self.looks if f"look.{look}.png" in sample] or self.looks, seed)

@@ -34,6 +34,19 @@ class Bridge(nn.Module):
             raise UserError(f"This bridge has no look '{look}'; choose from {', '.join(self.looks)}.")
         return self.looks.index(look)
 
+    def new_heads(self, looks: Sequence[str]) -> "Bridge":
+        """Return a bridge for other looks. It runs this one's backbone, but does not count it among its weights."""
+        other = Bridge(self.backbone, looks, self.head_width, self.palettes.shape[1])
+        vars(other)["backbone"] = other._modules.pop("backbone")
+        return other
+
+    def joined(self, other: "Bridge") -> "Bridge":
+        """Return a bridge with this one's backbone, and the looks of both."""
+        whole = Bridge(self.backbone, [*self.looks, *other.looks], self.head_width, 0)
+        whole.heads = nn.ModuleList([*self.heads, *other.heads])
+        whole.palettes = torch.cat([self.palettes, other.palettes.to(self.palettes.device)])
+        return whole
+
     def forward(self, real: Tensor, looks: Sequence[str]) -> Tensor:
         """Map (batch, 3, height, width) in [0, 1], and a look for each, to (batch, rows, columns, dim)."""
         features = self.backbone(real)
@@ -47,10 +60,13 @@ class Bridge(nn.Module):
 class Coarsener(nn.Module):
     """A bridge with its decoder: real frames to pseudo-coarse frames."""
 
-    def __init__(self, bridge: Bridge, decoder: PixelDecoder, size: tuple[int, int]) -> None:
-        """`size` is the width and height that the bridge was trained at."""
+    def __init__(
+        self, bridge: Bridge, decoder: PixelDecoder, size: tuple[int, int], recipe: dict[str, float] | None = None
+    ) -> None:
+        """`size` is the width and height that the bridge was trained at, and `recipe` how, if that is known."""
         super().__init__()
         self.bridge, self.decoder, self.size, self.looks = bridge, decoder, size, bridge.looks
+        self.recipe = recipe
 
     @torch.no_grad()
     def forward(self, real: Tensor, look: str) -> Tensor:
@@ -75,6 +91,7 @@ class Coarsener(nn.Module):
             self.bridge.state_dict(),
             shape=shape,
             size=self.size,
+            recipe=self.recipe,
             encoder=self.decoder.encoder,
             licences=self.decoder.licences,
         ) as partial:
@@ -89,4 +106,4 @@ class Coarsener(nn.Module):
             raise UserError(f"{folder / 'decoder'} reads another encoder's features; restore the bridge's own.")
         bridge = Bridge(DinoEncoder.from_description(manifest["encoder"]), **manifest["shape"])
         load_weights(bridge, folder)
-        return cls(bridge, decoder, tuple(manifest["size"])).requires_grad_(False).eval()
+        return cls(bridge, decoder, tuple(manifest["size"]), manifest["recipe"]).requires_grad_(False).eval()

@@ -68,6 +68,8 @@ def read_export(folder: Path, kind: str) -> dict[str, Any]:
     if not (folder / MANIFEST).is_file():
         raise UserError(f"{folder} has no {MANIFEST}; {fix}.")
     manifest = parse_manifest((folder / MANIFEST).read_bytes(), folder / MANIFEST, (kind,), FORMAT_VERSION, fix)
+    if kind == "bridge":
+        manifest.setdefault("recipe", None)
     return _from_version_1(manifest) if manifest["format_version"] == 1 else manifest
 
 

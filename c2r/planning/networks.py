@@ -78,6 +78,10 @@ class Networks:
 
     def recipe_bridge(self, settings: Settings) -> tuple[DinoEncoder, PixelDecoder, Bridge]:
         """Build what `R2CBridge` trains, after its encoder and decoder."""
+        if settings.get("extends"):
+            encoder, decoder, base = self.bridge(settings["extends"])
+            with torch.device("meta"):
+                return encoder, decoder, base.new_heads(settings["looks"])
         encoder, decoder = self.decoder(settings["decoder"])
         with torch.device("meta"):
             return encoder, decoder, Bridge(self.encoder(encoder.spec), settings["looks"], settings["head_width"], 0)

@@ -49,7 +49,7 @@ def bridge_workload(networks: Networks, model: Settings, data: Settings) -> Work
     (encoder, decoder, bridge), loss = networks.recipe_bridge(model), BridgeLoss(**model["loss"] or {})
     perceptual = [Perceptual(None)] if loss.lpips else []
     Runtime(**model["runtime"] or {}).save_memory([*blocks_of(bridge.backbone), *blocks_of(decoder), *perceptual])
-    images = _images(data, data["batch_size"])
+    images = _images(data, data["batch_size"] * (2 if loss.consistency else 1))
 
     def step() -> None:
         real = images.float()
@@ -61,7 +61,8 @@ def bridge_workload(networks: Networks, model: Settings, data: Settings) -> Work
         total.backward()
 
     tokens = _cells(data, encoder.spec.cell)
-    return Workload([bridge], [encoder, decoder, *perceptual], tokens, {"bridge": measure(step)}, 14 * images.nbytes)
+    frozen = [encoder, decoder, *perceptual, *[bridge.backbone] * bool(model["extends"])]
+    return Workload([bridge], frozen, tokens, {"bridge": measure(step)}, 14 * images.nbytes)
 
 
 def prior_workload(networks: Networks, model: Settings, data: Settings) -> Workload:

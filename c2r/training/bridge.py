@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from c2r.data.homography import Homography
+from c2r.data.homography import Homography, warp
 from c2r.data.pairs import PairDataModule
 from c2r.data.stream import Batch
 from c2r.errors import UserError
@@ -32,7 +32,7 @@ NUM_PALETTE_IMAGES = 400
 
 @dataclass
 class BridgeLoss:
-    """The three terms, with the paper's weights.
+    """The terms, with the paper's weights.
 
     Args:
         features: Weight of the squared error of the features.
@@ -40,6 +40,8 @@ class BridgeLoss:
         lpips: Weight of LPIPS on the decoded pixels; at 0, VGG is not loaded.
         num_lpips_images: If set, only this many images of a device's batch have the LPIPS term, which is the dearest.
         vgg: A hub id or folder with VGG-16's weights.
+        consistency: Weight of a term that the paper lacks: the errors in two nearby views of a pair should be the
+            same errors, so that they move with the scene and do not flicker. Each pair then costs as much as two.
     """
 
     features: float = 1.0
@@ -47,6 +49,7 @@ class BridgeLoss:
     lpips: float = 0.82
     num_lpips_images: int | None = None
     vgg: str = VGG_WEIGHTS
+    consistency: float = 0.0
 
 
 class R2CBridge(Trainable):
@@ -55,12 +58,16 @@ class R2CBridge(Trainable):
     With f the bridge, E the frozen encoder, D the frozen decoder and (r, c) a pair under one homography:
 
         loss = w_features · |f(r) − E(c)|² + w_rgb · |D(f(r)) − c| + w_lpips · LPIPS(D(f(r)), c)
+
+    With e = D(f(r)) − c, and e′ the same in a second view which H maps to, it may add
+    w_consistency · |H(e) − e′|.
     """
 
     encoder: DinoEncoder
     decoder: PixelDecoder
     whole_decoder: PixelDecoder
     perceptual: Perceptual
+    base: Coarsener | None
 
     def __init__(
         self,
@@ -73,6 +80,7 @@ class R2CBridge(Trainable):
         optimization: Optimization | None = None,
         export_dir: Path | None = None,
         runtime: Runtime | None = None,
+        extends: Path | None = None,
     ) -> None:
         """Start the backbone as a copy of the encoder.
 
@@ -87,26 +95,35 @@ class R2CBridge(Trainable):
             optimization: The optimiser and its schedule.
             export_dir: Where `fit` writes the bridge.
             runtime: Memory and speed.
+            extends: An exported bridge to add `looks` to. Only their heads train, so its own looks stay as they are.
+                Its decoder, head width and number of colours take the place of those given here.
         """
         super().__init__(optimization, export_dir, runtime)
         self.homography, self.weights = homography or Homography(), loss or BridgeLoss()
-        self.hold_frozen(decoder=load_decoder(decoder))
-        self.hold_frozen(encoder=DinoEncoder.from_description(self.decoder.encoder))
+        self.hold_frozen(base=None if extends is None else Coarsener.load(Path(extends)))
+        self.hold_frozen(decoder=self.base.decoder if self.base else load_decoder(decoder))
+        self.hold_frozen(encoder=DinoEncoder.from_description(self.decoder.encoder), whole_decoder=self.decoder)
         if self.weights.lpips:
             self.hold_frozen(perceptual=Perceptual(self.weights.vgg))
-        self.bridge = Bridge(DinoEncoder(self.encoder.spec).train(), looks, head_width, num_colours)
-        self.hold_frozen(whole_decoder=self.decoder)
+        if self.base is None:
+            self.bridge = Bridge(DinoEncoder(self.encoder.spec).train(), looks, head_width, num_colours)
+        elif known := [look for look in looks if look in self.base.looks]:
+            raise UserError(f"{extends} already has the look '{known[0]}'; name only new ones in `model.looks`.")
+        else:
+            self.bridge = self.base.bridge.new_heads(looks)
 
     def place(self, placement: Placement) -> None:
         if placement.mesh is not None:  # one rank exports the decoder, and will no longer have all of it
             self.hold_frozen(whole_decoder=copy.deepcopy(self.decoder))
         placement.put(self.encoder, self.decoder)
+        self.bridge.backbone.to(placement.device)
         perceptual = [self.perceptual.to(placement.device)] if self.weights.lpips else []
         trained_through = [*blocks_of(self.bridge.backbone), *blocks_of(self.decoder), *perceptual]
         self.runtime.apply(trained_through, blocks_of(self.encoder))
 
     def identity(self) -> Any:
-        return [self.decoder.encoder["fingerprint"], self.decoder.shape, fingerprint(self.whole_decoder.parameters())]
+        frozen = [*self.whole_decoder.parameters(), *(self.base.bridge.parameters() if self.base else ())]
+        return [self.decoder.encoder["fingerprint"], self.decoder.shape, fingerprint(frozen)]
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
@@ -122,12 +139,18 @@ class R2CBridge(Trainable):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         homography = self.homography if self.training else Homography(strength=0)
-        real, coarse, inside = homography(to_unit(batch["real"]), to_unit(batch["coarse"]), batch["seed"].tolist())
-        features = self.bridge(real, batch["look"])
-        return self.compare(features, self.decoder(features), coarse, inside)
+        views = homography.twice if self.weights.consistency else homography
+        real, coarse, inside, *moves = views(to_unit(batch["real"]), to_unit(batch["coarse"]), batch["seed"].tolist())
+        features = self.bridge(real, list(batch["look"]) * (1 + len(moves)))
+        return self.compare(features, self.decoder(features), coarse, inside, *moves)
 
-    def compare(self, features: Tensor, pixels: Tensor, coarse: Tensor, inside: Tensor) -> dict[str, Tensor]:
-        """Score predicted features and pixels against the coarse image, only where `inside` is 1."""
+    def compare(
+        self, features: Tensor, pixels: Tensor, coarse: Tensor, inside: Tensor, moves: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        """Score predicted features and pixels against the coarse image, only where `inside` is 1.
+
+        `moves` map the first half of the batch to the second.
+        """
         whole_cells = -F.max_pool2d(-inside, self.encoder.spec.cell).movedim(1, -1)
         target = self.encoder.control_features(to_uint8(coarse))
         terms = {
@@ -139,6 +162,10 @@ class R2CBridge(Trainable):
             # One image at a time, so that a recomputed VGG holds the activations of only one.
             pairs = zip((pixels * inside)[some].split(1), (coarse * inside)[some].split(1), strict=True)
             terms["lpips"] = torch.cat([self.perceptual(*pair) for pair in pairs]).sum() / len(pixels)
+        if moves is not None:
+            (first, second), (first_inside, second_inside) = (pixels - coarse).chunk(2), inside.chunk(2)
+            carried, carried_inside = warp(first, first_inside, moves)
+            terms["consistency"] = _masked_mean((carried - second).abs(), carried_inside * second_inside)
         total = torch.stack([getattr(self.weights, name) * term for name, term in terms.items()]).sum()
         return {"loss": total, **terms}
 
@@ -151,7 +178,12 @@ class R2CBridge(Trainable):
         return {"real": batch["real"], "pseudo-coarse": self.predict_step(batch), "coarse": batch["coarse"]}
 
     def export(self, folder: Path) -> None:
-        Coarsener(self.bridge, self.whole_decoder, self.data.size).save(folder)
+        if self.base:
+            Coarsener(self.base.bridge.joined(self.bridge), self.whole_decoder, self.base.size).save(folder)
+        else:
+            recipe = {"homography": self.homography.strength, "lpips": self.weights.lpips}
+            recipe["consistency"] = self.weights.consistency
+            Coarsener(self.bridge, self.whole_decoder, self.data.size, recipe).save(folder)
 
 
 def _masked_mean(errors: Tensor, mask: Tensor) -> Tensor:

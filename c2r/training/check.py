@@ -1,7 +1,6 @@
 """`c2r check`: prove a config's weights, data and devices on one batch."""
 
 import math
-import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +17,7 @@ from c2r.console import say
 from c2r.data.batching import accumulation
 from c2r.data.stream import Batch
 from c2r.errors import UserError
-from c2r.files import require_vacant, staged
+from c2r.files import require_vacant, require_writable, staged
 from c2r.media.frames import encode_png
 from c2r.models.decoder import draw
 from c2r.models.tensors import to_unit
@@ -62,8 +61,7 @@ class _Checker(Launcher):
         accumulation(data.global_batch_size, data.batch_size, trainer.world_size, trainer.accumulate_grad_batches)
         if model.export_dir:
             require_vacant(model.export_dir, "set another `model.export_dir` or remove it")
-            model.export_dir.parent.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=model.export_dir.parent).close()  # not to learn at the end that it is read-only
+            require_writable(model.export_dir)
         if data.usable("val"):
             data.examples("val")
         model.export_dir, data.global_batch_size, trainer.accumulate_grad_batches = None, None, 1

@@ -25,7 +25,7 @@ from c2r.training.strategies import prepare_trainer
 
 _THE_JOB = ("model.", "data.", "seed_everything", "trainer.max_steps", "trainer.max_epochs", "trainer.accumulate_")
 _NOT_THE_JOB = (
-    *(f"model.{key}" for key in ("class_path", "bridge", "prior", "decoder", "export_dir", "bundle_prior")),
+    *(f"model.{key}" for key in ("class_path", "bridge", "prior", "decoder", "extends", "export_dir", "bundle_prior")),
     *("model.runtime", "model.sampling", "data.path", "data.num_workers"),
 )
 

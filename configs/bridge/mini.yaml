@@ -7,7 +7,7 @@ model:
     head_width: 768
     num_colours: 128
     homography: {strength: 0.5}
-    loss: {features: 1.0, rgb: 1.1, lpips: 0.82, num_lpips_images: 1}
+    loss: {features: 1.0, rgb: 1.1, lpips: 0.82, num_lpips_images: 1, consistency: 6}
     optimization: {learning_rate: 2.0e-3, muon_rate: 0.01, decay_share: 0.7}
     export_dir: runs/mini/bridge
 
@@ -16,7 +16,7 @@ data:
   init_args:
     path: data/pairs
     size: [96, 64]
-    batch_size: 16
+    batch_size: 8  # each pair is seen in two views
     looks: ${model.init_args.looks}
 
 trainer:

@@ -1,4 +1,4 @@
-# The paper's bridge on one 24 GB card: smaller pictures and batches. paper.yaml says which values are the paper's.
+# The bridge on one 24 GB card, with smaller pictures and batches. paper.yaml says which values are the paper's.
 model:
   class_path: c2r.R2CBridge
   init_args:
@@ -9,7 +9,7 @@ model:
     looks: [flat-coarse, flat-coarser, outlined-coarse, outlined-coarser]
     head_width: 2048
     homography: {strength: 2}
-    loss: {features: 1.0, rgb: 1.1, lpips: 0.82}
+    loss: {features: 1.0, rgb: 1.1, lpips: 0.82, consistency: 6}  # the last is ours, with the weight that won at mini scale
     optimization: {learning_rate: 3.0e-5, weight_decay: 0.01, warmup_steps: 500, max_gradient_norm: 1.0}
     runtime: {activation_checkpointing: true}
     export_dir: runs/single-gpu/bridge
@@ -20,8 +20,8 @@ data:
     path: data/pairs
     size: [832, 480]
     looks: ${model.init_args.looks}
-    global_batch_size: 24
-    batch_size: 8
+    global_batch_size: 12  # each pair is seen in two views
+    batch_size: 4
     num_workers: 4
 
 trainer:

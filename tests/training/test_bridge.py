@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from c2r import R2CBridge
+from c2r.data.homography import Homography
 from c2r.models.tensors import to_uint8, to_unit
 from c2r.training.bridge import BridgeLoss
 
@@ -46,3 +47,14 @@ def test_no_loss_comes_from_outside_the_source_image(module):
     module.compare(features, pixels, torch.rand(1, 3, 32, 48), inside)["loss"].backward()
     assert pixels.grad[..., :36].all() and not pixels.grad[..., 36:].any()
     assert features.grad[:, :, :4].all() and not features.grad[:, :, 4:].any()
+
+
+def test_errors_that_move_with_the_picture_are_consistent_and_errors_that_stay_are_not(module):
+    module.weights = BridgeLoss(lpips=0, consistency=3)
+    smooth = torch.nn.functional.interpolate(torch.rand(2, 3, 3, 4), (32, 48), mode="bicubic").clamp(0.1, 0.9)
+    drawn, coarse, inside, moves = Homography(1).twice(smooth, torch.full_like(smooth, 0.5), [1, 2])
+    features = module.encoder.control_features(to_uint8(coarse))
+    moving = module.compare(features, drawn, coarse, inside, moves)
+    staying = module.compare(features, drawn[:2].repeat(2, 1, 1, 1), coarse, inside, moves)
+    assert moving["consistency"] < staying["consistency"] / 4
+    assert staying["loss"].item() == pytest.approx(float(1.1 * staying["rgb"] + 3 * staying["consistency"]), rel=1e-4)
