@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint smoke
+.PHONY: install demo eval-flicker study test lint smoke
 
 install: $(INSTALLED)
 
@@ -14,6 +14,18 @@ $(INSTALLED): pyproject.toml
 
 demo: install
 	$(BIN)/c2r demo
+
+# Each of these may be given, as in `make eval-flicker FOOTAGE=my-videos`. BRIDGES may list several folders.
+export FOOTAGE PAIRS LOOK CONFIG
+SCALE ?= mini
+OWN = $${FOOTAGE:+--footage "$$FOOTAGE"} $${CONFIG:+--config "$$CONFIG"}
+
+eval-flicker: install
+	@$(BIN)/c2r experiment flicker --scale $(SCALE) $(OWN) $${PAIRS:+--pairs "$$PAIRS"} $${LOOK:+--look "$$LOOK"} \
+		$(if $(BRIDGES),--bridges $(BRIDGES))
+
+study: install
+	@$(BIN)/c2r experiment study $(OWN)
 
 test: lint
 	$(BIN)/pytest

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from c2r.cli import commands
+from c2r.cli.evaluations import add_evaluations
 from c2r.cli.quiet import quiet_libraries
 from c2r.errors import UserError, one_line
 
@@ -68,6 +69,8 @@ def build_parser() -> argparse.ArgumentParser:
     generate.add_argument("--seed", type=int, default=4321, help="default: %(default)s")
     generate.add_argument("--prior", metavar="DIR", help="where the model's prior is now, if it has moved")
     generate.set_defaults(run=commands.generate)
+
+    add_evaluations(subparsers)
 
     for command in (coarsen, generate):
         command.add_argument("video", type=Path, metavar="VIDEO")

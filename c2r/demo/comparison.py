@@ -37,7 +37,7 @@ def compare(
     reader = ShardReader(shards, read_index(shards, "clips"), "test")
     samples = {json.loads(sample["json"])["scene"]: sample for sample in reader}
     reals = [np.stack(list(read_frames(sample["mp4"]))) for sample in samples.values()]
-    coarse = [{look: np.stack([LOOKS[look](f) for f in real]) for look in coarsener.looks} for real in reals]
+    coarse = [{look: LOOKS[look].video(real) for look in coarsener.looks} for real in reals]
     scores: dict[str, dict[str, list[dict[str, float]]]] = defaultdict(lambda: defaultdict(list))
     scenes = []
     for i, (name, sample) in enumerate(progress(samples.items(), "Generating", len(samples))):

@@ -3,12 +3,16 @@
 import torch
 from torchmetrics.functional.image import peak_signal_noise_ratio
 
+from c2r.evaluation.tables import Column
 from c2r.media.frames import Frames
 from c2r.models.perceptual import Perceptual
 from c2r.models.tensors import to_tensor, to_unit
 
 LPIPS_STRIDE = 7
 """LPIPS is taken on every seventh frame. Seven is prime to four, so it meets every place in a latent frame."""
+MAX_PSNR = 100.0
+"""What identical videos score, since an infinity has no mean and no place in JSON."""
+FIDELITY_COLUMNS = [Column("psnr", "PSNR ↑", 2), Column("lpips", "LPIPS ↓")]
 
 
 @torch.no_grad()
@@ -17,6 +21,6 @@ def fidelity(video: Frames, real: Frames, perceptual: Perceptual) -> dict[str, f
     device = next(perceptual.parameters()).device
     first, second = (to_unit(to_tensor(frames, device)) for frames in (video, real))
     return {
-        "psnr": peak_signal_noise_ratio(first, second, data_range=1.0).item(),
+        "psnr": min(MAX_PSNR, peak_signal_noise_ratio(first, second, data_range=1.0).item()),
         "lpips": perceptual(first[::LPIPS_STRIDE], second[::LPIPS_STRIDE]).mean().item(),
     }

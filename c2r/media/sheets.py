@@ -18,11 +18,11 @@ def strip(panels: Sequence[Frame]) -> Frame:
     return np.hstack([resize(panel, (PANEL_WIDTH, max(1, PANEL_WIDTH * height // width))) for panel in panels])
 
 
-def write_sheet(path: Path, cells: Sequence[tuple[str, Frame]]) -> None:
-    """Write a PNG of labelled pictures in rows."""
+def write_sheet(path: Path, cells: Sequence[tuple[str, Frame]], columns: int | None = None) -> None:
+    """Write a PNG of labelled pictures in rows, by default of as many as fit."""
     width = max(picture.shape[1] for _, picture in cells) + GAP
     height = max(picture.shape[0] for _, picture in cells) + LABEL_HEIGHT + GAP
-    columns = min(len(cells), max(1, SHEET_WIDTH // width))
+    columns = columns or min(len(cells), max(1, SHEET_WIDTH // width))
     sheet = Image.new("RGB", (columns * width, -(-len(cells) // columns) * height), "white")
     for number, (label, picture) in enumerate(cells):
         cell = Image.new("RGB", (width - GAP, height), "white")  # which also cuts a long label short

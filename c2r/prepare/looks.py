@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from c2r.media.frames import Frame
+from c2r.media.frames import Frame, Frames
 
 INK = np.array([20, 16, 24], np.float32)
 
@@ -41,6 +41,10 @@ class FilterLook:
             return np.asarray(flat)
         ink = _edges(np.asarray(lab), self.outline * side)[..., None]
         return np.rint(flat * (1 - ink) + INK * ink).astype(np.uint8)
+
+    def video(self, frames: Frames) -> Frames:
+        """Return the true coarse twin of a clip."""
+        return np.stack([self(frame) for frame in frames])
 
     def _palette(self) -> np.ndarray:
         """Map each 8-bit L, a and b to the nearest one on offer."""

@@ -16,6 +16,7 @@ from c2r.errors import UserError, one_line
 RECIPES = {
     "clips": "c2r.prepare.clips:ClipRecipe",
     "filter-pairs": "c2r.prepare.pairs:FilterPairRecipe",
+    "uneven-pairs": "c2r.prepare.editors.uneven:UnevenPairRecipe",
     "folder-pairs": "c2r.prepare.editors.folder:FolderPairRecipe",
     "geometry-pairs": "c2r.prepare.editors.geometry:GeometryPairRecipe",
     "openai-pairs": "c2r.prepare.editors.gpt_image:OpenAIPairRecipe",

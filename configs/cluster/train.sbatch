@@ -14,6 +14,13 @@
 #SBATCH --open-mode=append
 set -euo pipefail
 
+# In a job array, {} in an argument stands for the task's own word of $C2R_TASKS, counted from 0.
+job=$SLURM_JOB_ID
+if [[ -v SLURM_ARRAY_TASK_ID ]]; then
+    read -ra tasks <<< "${C2R_TASKS:-}"
+    set -- "${@//'{}'/${tasks[SLURM_ARRAY_TASK_ID]:-$SLURM_ARRAY_TASK_ID}}"
+    job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID  # the last task's own id would name the whole array
+fi
 arguments=("$@" --trainer.num_nodes "$SLURM_JOB_NUM_NODES" --trainer.devices "$SLURM_NTASKS_PER_NODE")
 
 srun --kill-on-bad-exit=1 c2r check "${arguments[@]}"
@@ -24,8 +31,8 @@ training=$!
 
 # Shortly before the time limit, have the ranks write a checkpoint and stop, then queue the job again.
 requeue() {
-    scancel --signal=USR1 "$SLURM_JOB_ID"
-    wait "$training" || scontrol requeue "$SLURM_JOB_ID"
+    scancel --signal=USR1 "$job"
+    wait "$training" || scontrol requeue "$job"
     exit
 }
 trap requeue USR1

@@ -8,10 +8,11 @@ import pytest
 from omegaconf import OmegaConf
 
 from c2r import C2RAdapterModule
-from c2r.demo import comparison, run, samples
-from c2r.demo.scenes import choose_scenes
-from c2r.demo.workspace import claim
+from c2r.demo import comparison, run
 from c2r.errors import UserError
+from c2r.experiments import samples
+from c2r.experiments.scenes import choose_scenes
+from c2r.experiments.workspace import claim
 from c2r.files import shipped
 from c2r.media.reading import VIDEO_SUFFIXES, probe, read_frames
 from c2r.media.video import Video
@@ -56,10 +57,10 @@ def test_the_demo_picks_up_after_an_interruption_and_reports(root, tmp_path, set
 
     monkeypatch.setattr(C2RAdapterModule, "training_step", stop_once)
     with pytest.raises(InterruptedError):
-        run.Demo(output, footage, settings).run()
+        run.Demo(output, footage, settings).complete()
     capsys.readouterr()
     demo = run.Demo(output, footage, settings)
-    demo.run()
+    demo.complete()
     assert steps == [0, 1, 1]
     assert capsys.readouterr().err.count("already there") == 8
 
@@ -104,15 +105,15 @@ def test_generation_is_driven_by_the_true_coarse_video_and_the_wrong_one_by_anot
 
 
 def test_another_run_is_moved_aside_and_a_foreign_folder_is_refused(tmp_path):
-    claim(tmp_path / "demo", {"footage": "a"})
+    claim(tmp_path / "demo", "demo", {"footage": "a"})
     (tmp_path / "demo/report.html").write_text("first")
-    claim(tmp_path / "demo", {"footage": "a"})
+    claim(tmp_path / "demo", "demo", {"footage": "a"})
     assert (tmp_path / "demo/report.html").exists()
-    claim(tmp_path / "demo", {"footage": "b"})
+    claim(tmp_path / "demo", "demo", {"footage": "b"})
     assert not (tmp_path / "demo/report.html").exists()
     assert (tmp_path / "demo/earlier-1/report.html").read_text() == "first"
     with pytest.raises(UserError, match="not a demo's folder"):
-        claim(tmp_path, {})
+        claim(tmp_path, "demo", {})
 
 
 def test_footage_too_short_to_hold_out_is_refused(root):

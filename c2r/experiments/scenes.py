@@ -1,4 +1,4 @@
-"""Choose which of the user's scenes the demo trains on, and which it holds out."""
+"""Choose which of the user's scenes a mini run trains on, and which it holds out."""
 
 from pathlib import Path
 
@@ -25,7 +25,7 @@ def choose_scenes(footage: Path, seconds: float, max_test: int) -> dict[str, lis
     if len(longest) < 3 or len(eligible) < 2:
         raise UserError(
             f"{footage} has {len(longest)} scenes, {len(eligible)} of them {seconds:.2f} s or longer; "
-            "the demo needs at least 3, with 2 that long to hold out."
+            "a mini run needs at least 3, with 2 that long to hold out."
         )
     test = eligible[: min(max_test, max(2, len(longest) // 6))]
     val = [scene for scene in reversed(eligible) if scene not in test][: min(8, len(longest) // 9)]

@@ -1,0 +1,149 @@
+"""`c2r eval flicker`: the paper's Table 1, for any bridges on any videos."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy.stats import kendalltau
+
+from c2r.data.pairs import PairDataModule
+from c2r.errors import UserError
+from c2r.evaluation import paper
+from c2r.evaluation.fidelity import FIDELITY_COLUMNS, fidelity
+from c2r.evaluation.intervals import estimate
+from c2r.evaluation.reports import Showing, showing, write_results
+from c2r.evaluation.tables import Column, Table
+from c2r.evaluation.videos import Cut, VideoSet
+from c2r.media.frames import Frames, Size
+from c2r.metrics import BoundaryDice, MotionError, PerceptualFlicker, SmoothedFlicker
+from c2r.metrics.base import Clip
+from c2r.metrics.flow import Flow, RaftFlow, dis_flow
+from c2r.models.bridge import Coarsener
+from c2r.models.perceptual import VGG_WEIGHTS, Perceptual
+from c2r.models.precision import best_device
+from c2r.models.tensors import to_frames, to_tensor
+from c2r.prepare.looks import LOOKS
+
+TRUE_COARSE = "true coarse"
+NUM_SHOWN, MAX_PAIRS = 12, 1000
+COLUMNS = [
+    Column("perceptual_flicker", "perceptual flicker ↓"),
+    Column("smoothed_flicker", "smoothed flicker ↓"),
+    Column("motion_error", "motion error ↓"),
+    Column("boundary_dice", "boundary Dice ↑"),
+]
+
+
+def name_bridges(folders: Sequence[Path]) -> dict[str, Path]:
+    """Name each by the fewest last parts of its path that tell them all apart."""
+    paths = list(dict.fromkeys(folder.resolve() for folder in folders))
+    for depth in itertools.count(1):
+        names = ["/".join(path.parts[-depth:]) for path in paths]
+        if len({TRUE_COARSE, *names}) > len(paths):
+            break
+    return dict(zip(names, paths, strict=True))
+
+
+def held_out_pairs(shards: str | Path, look: str, size: Size) -> Iterator[tuple[Frames, Frames]]:
+    """Yield the real and the coarse half of the test pairs, or else of the validation pairs, as clips of one frame."""
+    data = PairDataModule(shards, size, 1, [look])
+    examples = data.examples("test" if data.usable("test") else "val")
+    for example in (examples[position] for position in range(min(len(examples), MAX_PAIRS))):
+        yield to_frames(example["real"][None]), to_frames(example["coarse"][None])
+
+
+class FlickerTable:
+    """Scores bridges in one look."""
+
+    def __init__(
+        self, bridges: Mapping[str, Path], look: str | None = None, flow: str = "dis", vgg: str = VGG_WEIGHTS
+    ) -> None:
+        """`look` is by default the first bridge's first. `flow` is `dis` or `raft`."""
+        self.device, self.flow_name = best_device(), flow.upper()
+        self.bridges = {name: Coarsener.load(folder).to(self.device) for name, folder in bridges.items()}
+        self.look = look or next(iter(self.bridges.values())).looks[0]
+        for name, bridge in self.bridges.items():
+            if self.look not in bridge.looks:
+                raise UserError(f"{bridges[name]} has no look '{self.look}'; choose from {', '.join(bridge.looks)}.")
+        finder: Flow = RaftFlow() if flow == "raft" else dis_flow
+        self.perceptual = Perceptual(vgg).to(self.device)
+        metrics = (PerceptualFlicker(self.perceptual), SmoothedFlicker(), MotionError(finder), BoundaryDice(finder))
+        self.metrics = {key: metric.to(self.device) for key, metric in zip(paper.MEASURES, metrics, strict=True)}
+
+    def write(self, videos: VideoSet, cut: Cut, pairs: str | Path | None, output: Path) -> None:
+        """Score, print, and write `flicker.*` in `output`. Fidelity is taken on `pairs` or else on a filter's own."""
+        scores: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+        shown: list[Showing] = []
+        for real, coarse in held_out_pairs(pairs, self.look, cut.size) if pairs else ():
+            for name, pseudo in self._draw(real).items():
+                _append(scores[name], fidelity(pseudo, coarse, self.perceptual))
+        for title, real in videos.read(cut, min_frames=2):
+            made, reference = self._draw(real), Clip(to_tensor(real, torch.device("cpu")))
+            true = {TRUE_COARSE: LOOKS[self.look].video(real)} if self.look in LOOKS else {}
+            for name, frames in (made | true).items():
+                clip = Clip(to_tensor(frames, torch.device("cpu")))
+                _append(scores[name], {key: metric.score(clip, reference) for key, metric in self.metrics.items()})
+                if true and name in made and not pairs:
+                    _append(scores[name], fidelity(frames, true[TRUE_COARSE], self.perceptual))
+            if len(shown) < NUM_SHOWN:
+                shown.append(showing(title, {"real video": real} | true | made, cut.fps))
+        results = {name: {key: estimate(values) for key, values in row.items()} for name, row in scores.items()}
+        first = scores[next(iter(self.bridges))]
+        notes = [
+            f"{len(first['motion_error'])} videos at {cut}, with {self.flow_name} flow. "
+            "Brackets hold 95% bootstrap intervals.",
+            self._fidelity_note(pairs, len(first.get("psnr", []))),
+        ]
+        rows = {name: dict(row) for name, row in results.items()}
+        table = Table(f"Flicker in the look {self.look}", "bridge", COLUMNS + FIDELITY_COLUMNS, rows, notes)
+        write_results(output / "flicker", results, [self._beside_the_paper(table), *self._paired(scores)], shown)
+
+    def _draw(self, real: Frames) -> dict[str, Frames]:
+        pixels = to_tensor(real, self.device)
+        return {name: to_frames(bridge(pixels, self.look)) for name, bridge in self.bridges.items()}
+
+    def _fidelity_note(self, pairs: str | Path | None, count: int) -> str:
+        if not count:
+            return "Fidelity is not measured, and a constant picture would win on flicker; give --pairs."
+        where = f"on {count} held-out pairs of {pairs}" if pairs else "against the true coarse videos"
+        return f"PSNR and LPIPS are fidelity, {where}: without it, a constant picture would win on flicker."
+
+    def _beside_the_paper(self, table: Table) -> Table:
+        rows = {name: row for name, bridge in self.bridges.items() if (row := paper.row_of(bridge.recipe))}
+        if not rows:
+            return table
+        columns = [Column(f"paper_{column.key}", f"paper: {column.title}", 4) for column in COLUMNS]
+        reported = {name: dict(zip((c.key for c in columns), paper.TABLE_1[rows[name]], strict=True)) for name in rows}
+        notes = [
+            "The paper's columns are as it reports them for the same recipe. Its definitions, data and scale are not "
+            "these, so only the ordering can be compared."
+        ]
+        if len(set(rows.values())) > 2:
+            taus = []
+            for ours, theirs in zip(COLUMNS, columns, strict=True):
+                means = [getattr(table.rows[name][ours.key], "mean") for name in rows]  # noqa: B009
+                tau = kendalltau(means, [reported[name][theirs.key] for name in rows]).statistic
+                taus.append(f"{ours.title[:-2]} {tau:+.2f}")
+            notes.append(f"Agreement of the two orderings (Kendall's τ, from -1 to +1): {', '.join(taus)}.")
+        cells = {name: {**row, **reported.get(name, {})} for name, row in table.rows.items()}
+        return Table(table.title, table.heading, [*table.columns, *columns], cells, table.notes + notes)
+
+    def _paired(self, scores: Mapping[str, Mapping[str, list[float]]]) -> list[Table]:
+        chosen = (name for name, bridge in self.bridges.items() if paper.row_of(bridge.recipe) == paper.CHOSEN)
+        baseline = next(chosen, next(iter(self.bridges)))
+        rows = {
+            name: {key: estimate(np.subtract(values, scores[baseline][key])) for key, values in scores[name].items()}
+            for name in self.bridges
+            if name != baseline
+        }
+        note = "Videos differ more than bridges do. These intervals cancel that. They do not cover training seeds."
+        title = f"Difference from {baseline}, video by video"
+        return [Table(title, "bridge", COLUMNS + FIDELITY_COLUMNS, rows, [note], is_signed=True)] if rows else []
+
+
+def _append(lists: dict[str, list[float]], values: Mapping[str, float]) -> None:
+    for key, value in values.items():
+        lists[key].append(value)

@@ -1,0 +1,86 @@
+"""The videos to score: the start of each in a folder, or the test clips of a set of shards."""
+
+import itertools
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from c2r.console import progress, say
+from c2r.data.shards import INDEX, ShardReader, read_index
+from c2r.errors import UserError
+from c2r.media.frames import Frames, Size, crop
+from c2r.media.reading import VIDEO_SUFFIXES, read_frames
+from c2r.prepare.selection import spread
+from c2r.prepare.sources import Source, find_sources
+
+MAX_PIXELS = 2**29
+"""In one clip: over 500 frames at 720p. Each is held in memory, with its flow."""
+Reader = Callable[[], tuple[str, Path | bytes]]
+
+
+@dataclass(frozen=True)
+class Cut:
+    """What is taken of each video: its first frames, cropped at the centre to this aspect and resized."""
+
+    size: Size
+    num_frames: int
+    fps: float = 16
+
+    def __post_init__(self) -> None:
+        if self.size[0] * self.size[1] * self.num_frames > MAX_PIXELS:
+            raise UserError(f"{self} would not fit in memory; ask for a smaller size or fewer frames.")
+
+    def __str__(self) -> str:
+        return f"{self.size[0]}×{self.size[1]}, up to {self.num_frames} frames at {self.fps:g} fps"
+
+    def of(self, source: Path | bytes) -> Frames:
+        """Read one video."""
+        frames = itertools.islice(read_frames(source, self.fps), self.num_frames)
+        return np.stack([crop(frame, self.size) for frame in frames])
+
+
+class VideoSet:
+    """Up to `limit` videos, spread evenly over a folder at any depth, one file, or the test split of clip shards."""
+
+    def __init__(self, path: Path, limit: int, is_wanted: Callable[[Source], bool] = lambda _: True) -> None:
+        """`is_wanted` chooses among the files of a folder."""
+        self.path = path
+        if (path / INDEX).is_file():
+            shards = ShardReader(path, read_index(path, "clips"), "test")
+            readers: list[Reader] = [partial(_from_shards, shards, number) for number in range(len(shards))]
+        else:
+            readers = [partial(_from_file, one) for one in find_sources(path, VIDEO_SUFFIXES) if is_wanted(one)]
+        if not readers:
+            raise UserError(f"{path} has no held-out videos; give a folder of them, or shards with a test split.")
+        self.readers = [readers[number] for number in spread(min(limit, len(readers)), len(readers))]
+
+    def read(self, cut: Cut, min_frames: int = 1) -> Iterator[tuple[str, Frames]]:
+        """Yield each name and its frames. A video that is unreadable or too short is reported and left out."""
+        count = 0
+        for reader in progress(self.readers, f"Scoring {self.path}", len(self.readers)):
+            try:
+                name, source = reader()
+                frames = cut.of(source)
+                if len(frames) < min_frames:
+                    raise UserError(f"{self.path / name} has fewer than {min_frames} frames.")
+            except UserError as error:
+                say(f"Skipped: {error}")
+                continue
+            count += 1
+            yield name, frames
+        if not count:
+            raise UserError(f"No video in {self.path} could be used; see the lines above.")
+
+
+def _from_file(source: Source) -> tuple[str, Path]:
+    return source.name, source.path
+
+
+def _from_shards(shards: ShardReader, number: int) -> tuple[str, bytes]:
+    with shards.decoding(number) as sample:
+        origin = json.loads(sample["json"])
+        return f"{origin.get('source', number)} at {origin.get('start', 0):.2f} s", sample["mp4"]

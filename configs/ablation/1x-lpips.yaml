@@ -1,0 +1,6 @@
+# A row of the paper's Table 1: 1x augmentation. Stack it on any bridge config.
+model:
+  init_args:
+    homography: {strength: 1}
+    loss: {lpips: 0.82, consistency: 0}
+    num_colours: 0

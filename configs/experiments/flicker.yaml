@@ -1,0 +1,16 @@
+# What `c2r experiment flicker` adds to the mini configs and data recipes. Stack your own with --config.
+recipes: [none, none-lpips, 0.5x-lpips, 1x, 1x-lpips, 2x-lpips, ours]  # overlays in configs/ablation/
+paper_batch_size: 16  # as much work as ours, which sees each of its 8 pairs twice
+
+# What is scored. A mini bridge is scored at the size that it trains at.
+size: [96, 64]
+held_out: {fps: 16, num_frames: 33}
+max_test_scenes: 12
+vgg: timm/vgg16.tv_in1k
+
+# Overrides of the pairs recipe. `count` is the number of training images, spread evenly over the videos.
+pairs: {count: 3000, max_seconds: 20}
+
+# Overrides of configs/*/mini.yaml, as on the command line. A slow machine ends each schedule early, at `max_time`.
+decoder: {trainer.max_time: "00:00:01:00"}
+bridge: {trainer.max_time: "00:00:03:00", trainer.limit_val_batches: 0}

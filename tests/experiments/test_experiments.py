@@ -1,0 +1,128 @@
+import json
+import os
+import shlex
+import shutil
+import subprocess
+
+import pytest
+import torch
+
+from c2r.cli.main import main
+from c2r.data.clips import ClipDataModule
+from c2r.data.pairs import PairDataModule
+from c2r.evaluation import paper
+from c2r.experiments import controls
+from c2r.experiments.flicker import PAPER_RECIPES
+from c2r.files import shipped
+from c2r.models.conditioning import Conditioner
+from c2r.models.placement import Placement
+from c2r.training.launch import read_settings
+from tests import tiny
+
+
+def experiment(name, root, folder, *more, **settings):
+    """The command line that runs an experiment with tiny models and one step a stage."""
+    for kind in ["decoder", "bridge", *["prior", "adapter"] * (name == "study")]:
+        made_here = ("model.decoder", "model.prior", "model.bridge")
+        options = {key: str(value) for key, value in tiny.model_options(kind, root).items() if key not in made_here}
+        settings[kind] = options | {"trainer.max_steps": 1, "data.batch_size": 2}
+    settings |= {"pairs": {"count": 6}, "held_out": {"num_frames": 2}, "vgg": str(root / "vgg")}
+    (folder / "tiny.yaml").write_text(json.dumps(settings))
+    return ["experiment", name, *map(str, ["--config", folder / "tiny.yaml", "--output", folder / "out", *more])]
+
+
+def test_the_overlays_are_the_rows_of_table_1():
+    rows = []
+    for recipe in PAPER_RECIPES:
+        configs = [f"--config={shipped(f'configs/{name}.yaml')}" for name in ("bridge/mini", f"ablation/{recipe}")]
+        model = read_settings(configs)["model"]["init_args"]
+        assert not model["num_colours"]
+        rows.append(paper.row_of({"homography": model["homography"]["strength"], **model["loss"]}))
+    assert rows == list(paper.TABLE_1)
+
+
+@pytest.mark.smoke
+def test_only_missing_bridges_are_trained_and_only_unseen_scenes_are_scored(root, tmp_path, capsys):
+    arguments = experiment("flicker", root, tmp_path, "--footage", root / "footage", recipes=["none", "ours"])
+    assert main(arguments) == 0
+    shutil.rmtree(tmp_path / "out/mini/bridges/ours")
+    capsys.readouterr()
+    assert main([*arguments, "--look", "outlined-coarse"]) == 0
+    out, err = capsys.readouterr()
+    assert "none: already there" in err and "ours: already there" not in err
+    assert "look outlined-coarse" in out and "2 videos" in out and "2.2028" in out
+    assert list(json.loads((tmp_path / "out/flicker.json").read_bytes())) == ["none", "ours", "true coarse"]
+    assert "look flat-coarse" in (tmp_path / "out/earlier-1/flicker.md").read_text("utf-8")
+
+
+def test_the_users_own_pairs_are_trained_on_and_their_scenes_are_not_scored(root, tmp_path, capsys):
+    own = ["--pairs", root / "pairs", "--footage", root / "footage", "--bridges", tmp_path / "mine"]
+    assert main(experiment("flicker", root, tmp_path, *own, recipes=["1x"])) == 0
+    out = capsys.readouterr().out
+    assert "2 videos" in out and "held-out pairs of" in out and (tmp_path / "mine/1x/c2r.json").is_file()
+
+
+def test_at_paper_scale_nothing_trains_and_the_array_command_works(trained, tmp_path, capsys):
+    shutil.copytree(trained / "bridge", tmp_path / "my bridges/1x")
+    tiny.write_video(tmp_path / "videos/one.mp4", tiny.panning_video(0, 2), 16)
+    own = ["--scale", "paper", "--bridges", tmp_path / "my bridges", "--footage", tmp_path / "videos"]
+    assert main(experiment("flicker", trained, tmp_path, *own)) == 0
+    out = capsys.readouterr().out
+    assert "lacks 5 of the 6" in out and "about 486" in out and "256×256" in out
+    assert [path.name for path in (tmp_path / "my bridges").iterdir()] == ["1x"]
+
+    tasks, _sbatch, array, *script = shlex.split(next(line for line in out.splitlines() if "sbatch" in line))
+    assert array == "--array=0-4"
+    (tmp_path / "srun").write_text(f'#!/bin/sh\nprintf "%s\\n" "$@" > {tmp_path}/called\n')
+    (tmp_path / "srun").chmod(0o755)
+    slurm = {"JOB_ID": "9", "ARRAY_JOB_ID": "7", "ARRAY_TASK_ID": "3", "JOB_NUM_NODES": "3", "NTASKS_PER_NODE": "8"}
+    variables = {f"SLURM_{key}": value for key, value in slurm.items()} | dict([tasks.split("=")])
+    subprocess.run(["bash", *script], env=variables | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}, check=True)
+    model = read_settings((tmp_path / "called").read_text().splitlines()[3:])["model"]["init_args"]
+    assert model["export_dir"] == str(tmp_path / "my bridges/1x-lpips") and model["homography"]["strength"] == 1
+
+
+@pytest.mark.smoke
+def test_the_study_scores_every_control(root, tmp_path, capsys):
+    small = {"seeds": [0], "num_images": [2], "num_clips": 2, "clips": {"count": 6}}
+    assert main(experiment("study", root, tmp_path, "--footage", root / "footage", **small)) == 0
+    scores, leads = json.loads((tmp_path / "out/study.json").read_bytes()).values()
+    assert len(scores) == len(controls.CONTROLS) + 1 and len(leads) == len(controls.CONTROLS) - 1
+    lead = scores["decoded controls, 2 images"]["psnr"]["mean"] - scores["true coarse videos (oracle)"]["psnr"]["mean"]
+    assert leads["2 images: over true coarse videos (oracle)"]["psnr"]["mean"] == pytest.approx(lead)
+    assert {path.name for path in (tmp_path / "out/mini/data").iterdir()} == {"pairs", "clips", "held_out"}
+
+
+def test_each_control_is_its_own_and_the_decoded_one_is_the_products(trained):
+    conditioner = Conditioner(trained / "bridge", str(trained / "prior"), tiny.TEXT_LENGTH)
+    conditioner.place(Placement(torch.device("cpu")), [])
+    clips, kinds = ClipDataModule(trained / "clips", tiny.SIZE, 5, 1), ("raw", "decoded", "own", "oracle")
+    made = {kind: next(controls.from_clips(kind, conditioner, clips, 1)) for kind in kinds}
+    video, caption, _ = made["own"]
+    assert all(torch.equal(one[0], video) for one in made.values())
+    assert len({one[2].numpy().tobytes() for one in made.values()}) == 4
+    products = (
+        conditioner.control(conditioner(video, caption, look)["coarse"]) for look in conditioner.coarsener.looks
+    )
+    assert any(torch.equal(made["decoded"][2], control) for control in products)
+    stills = list(
+        controls.from_pairs(conditioner, PairDataModule(trained / "pairs", tiny.SIZE, 1, max_images=2), clips)
+    )
+    assert len(stills) == 2 * 4 and all(torch.equal(v[0], v[4]) and text.endswith("room") for v, text, _ in stills)
+
+
+def test_a_mistyped_setting_is_refused(root, tmp_path, refused):
+    assert "sets `seed`" in refused(*experiment("study", root, tmp_path, seed=1))
+    assert "no pairs in the look" in refused(*experiment("flicker", root, tmp_path, "--look", "anime"))
+
+
+def test_uneven_twins_differ_from_the_filters_by_a_little_and_repeatably(root, tmp_path):
+    twins = {}
+    for name, unevenness in {"none": 0, "some": 0.5, "again": 0.5}.items():
+        settings = ["recipe=uneven-pairs", f"unevenness={unevenness}", "fps=1", "looks=[flat-coarse]"]
+        assert main(tiny.prepare("pairs-filters", root / "footage", tmp_path / name, *settings)) == 0
+        examples = PairDataModule(tmp_path / name, tiny.SIZE, 1).examples("train")
+        twins[name] = examples.first(5, "coarse").float()
+    exact = controls.LOOKS["flat-coarse"].video(examples.first(5, "real").movedim(1, -1).numpy())
+    assert torch.equal(twins["none"], torch.from_numpy(exact).movedim(-1, 1).float())
+    assert torch.equal(twins["some"], twins["again"]) and 2 < (twins["some"] - twins["none"]).abs().mean() < 30
