@@ -16,9 +16,9 @@ import numpy as np
 
 from c2r.media.frames import Frame, crop
 from c2r.media.reading import VIDEO_SUFFIXES, read_frames
+from c2r.media.shots import CutDetector, thumbnail
 from c2r.prepare.alignment import AlignmentFilter, measure
 from c2r.prepare.looks import LOOKS
-from c2r.prepare.shots import CutDetector, thumbnail
 from c2r.prepare.sources import find_sources
 
 WIDTH, HEIGHT = 512, 288

@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
+from functools import lru_cache
 from typing import TypeVar
 
 from rich.console import Console
@@ -17,6 +18,12 @@ SECONDS_BETWEEN_LINES = 30
 def say(message: str) -> None:
     """Print one line for the person running the command."""
     print(message + "\n", end="", file=sys.stderr, flush=True)  # in one write, since threads and ranks share the stream
+
+
+@lru_cache(maxsize=64)
+def say_once(message: str) -> None:
+    """Do not repeat a remark on a file that is opened several times."""
+    say(message)
 
 
 def progress(items: Iterable[T], description: str, total: int) -> Iterator[T]:

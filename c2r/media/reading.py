@@ -1,34 +1,33 @@
 """Read videos and images as they are displayed, choosing frames by timestamp."""
 
-import io
+import itertools
 import math
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
+from typing import TypeAlias
 
 import av
-import numpy as np
 from av.container import InputContainer
-from av.video.reformatter import ColorTrc, Interpolation, VideoReformatter
+from av.video.reformatter import VideoReformatter
 
+from c2r.console import say_once
 from c2r.errors import UserError
-from c2r.media.frames import Frame, Size
+from c2r.media.containers import name_of, opened
+from c2r.media.frames import Frame, Size, resize, size_of
+from c2r.media.pixels import BACKGROUND, quarter_turns, to_rgb
+from c2r.media.sequences import FrameFolder
 
 VIDEO_SUFFIXES = frozenset({".avi", ".gif", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".mts", ".webm"})
 IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
-BACKGROUND = 128
-"""The grey that shows through transparent pixels."""
+Readable: TypeAlias = Path | bytes | FrameFolder
+"""A video or image file, its content, or a folder of frames."""
 
-_SCALING = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 _SEEK_MARGIN = 1
 """Seconds. The frames just before a keyframe may be stored after it, and are lost by seeking to it."""
-_HDR_TRANSFERS = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
-
-
-class HdrError(UserError):
-    """A video is sound, but HDR."""
+_SLACK = Fraction(1, 4)
+"""Seconds by which a whole file may fall short of its header, beyond two frames."""
 
 
 @dataclass(frozen=True)
@@ -42,47 +41,79 @@ class VideoInfo:
     fps: Fraction
     """The mean frame rate."""
 
+    @property
+    def count(self) -> int:
+        """The frames that are stored."""
+        return self.num_frames(self.fps)
+
     def num_frames(self, fps: float | Fraction) -> int:
         """Count the frames that `read_frames` yields at this rate."""
         return max(1, _num_frames(self.duration, fps))
 
 
-def probe(source: Path | bytes, trust_header: bool = False) -> VideoInfo:
+def probe(source: Readable, trust_header: bool = False, max_seconds: float | None = None) -> VideoInfo:
     """Measure a video from its packets, since headers often miscount frames. An image has one frame.
 
-    With `trust_header`, a duration in the header is taken as it is, which saves reading the whole file.
+    With `trust_header`, a duration in the header is taken as it is, which saves reading the whole file. Otherwise
+    a file that ends before its header says is refused. So is one of more than `max_seconds`, as soon as that shows.
     """
-    with _opened(source) as container:
-        stream = container.streams.video[0]
-        first, duration, count = None, Fraction(0), 0
-        for packet in container.demux(stream):
+
+    def require_short(seconds: Fraction | None) -> None:
+        if max_seconds and seconds and seconds > max_seconds:
+            raise UserError(f"{source!s:.300} lasts more than {max_seconds / 3600:g} hours; split it.")
+
+    if isinstance(source, FrameFolder):
+        require_short(duration := len(source.files) / source.fps)
+        return VideoInfo(probe(source.files[0]).size, duration, source.fps)
+    with opened(source) as container:
+        stream, stated = container.streams.video[0], _stated_duration(container)
+        require_short(stated)
+        first, duration, count, end, is_torn = None, Fraction(0), 0, Fraction(0), False
+        for packet in container.demux():
+            if packet.size and packet.time_base and (time := packet.dts if packet.pts is None else packet.pts):
+                end, is_torn = max(end, (time + (packet.duration or 0)) * packet.time_base), packet.is_corrupt
+            if packet.stream.index != stream.index:
+                continue
             if first is None:
                 first = next(iter(packet.decode()), None)
-            elif trust_header and stream.guessed_rate and (stated := _stated_duration(container)):
+            elif trust_header and stream.guessed_rate and stated:
                 return VideoInfo(_display_size(first, stream), stated, Fraction(str(stream.guessed_rate)))
             if packet.size and not packet.is_discard:
-                start = first.pts if first is not None else None
-                duration = max(duration, _end_time(packet, start, stream, count))
+                start = first.pts if first is not None else stream.start_time
+                require_short(duration := max(duration, _end_time(packet, start, stream, count)))
                 count += 1
         if first is None:
             raise EOFError
-        return VideoInfo(_display_size(first, stream), duration, count / duration)
+        promised = stream.frames * (stream.time_base or 0) if container.format.name == "avi" else stated
+        if promised and not trust_header and (is_torn or end < promised - _SLACK - 2 * duration / count):
+            raise UserError(f"{name_of(source)} is cut short, at {float(end):.2f} s; copy or export it again.")
+        rate = Fraction(str(stream.guessed_rate or 0))  # timestamps in milliseconds would make 30 into 30.003
+        fps = rate if abs(duration * rate - count) < Fraction(1, 4) else count / duration
+        return VideoInfo(_display_size(first, stream), duration, fps)
 
 
 def read_frames(
-    source: Path | bytes, fps: float | Fraction | None = None, size: Size | None = None, first: int = 0
+    source: Readable,
+    fps: float | Fraction | None = None,
+    size: Size | None = None,
+    first: int = 0,
+    background: int = BACKGROUND,
 ) -> Generator[Frame, None, None]:
-    """Yield upright RGB frames, in constant memory.
+    """Yield upright RGB frames, in constant memory. HDR and linear light are tone-mapped.
 
     Args:
-        source: A video or image file, or its content.
+        source: What to read.
         fps: The rate to resample to. Each output frame is the one on screen halfway through its interval,
             so the duration is kept whether the source's rate is whole, fractional or variable. With None,
             every stored frame is yielded once.
         size: The (width, height) to stretch to. By default, the displayed size.
         first: With `fps`, how many output frames to leave out. They are sought past, not decoded.
+        background: The grey that shows through transparent pixels.
     """
-    with _opened(source) as container:
+    if isinstance(source, FrameFolder):
+        yield from _read_folder(source, fps, size, first, background)
+        return
+    with opened(source) as container:
         stream = container.streams.video[0]
         # Threads cost more to start than they save on small frames.
         stream.codec_context.thread_count = 0 if stream.codec_context.height > 256 else 1
@@ -93,37 +124,34 @@ def read_frames(
             size = size or _display_size(frame, stream)
             num_due = _num_frames(end, fps) if fps else num_yielded + 1
             if num_due > num_yielded:
-                pixels = _to_rgb(frame, size, reformatter)
-                yield from [pixels] * (num_due - num_yielded)
+                yield from itertools.repeat(to_rgb(frame, size, reformatter, background), num_due - num_yielded)
                 num_yielded = num_due
         if frame is None or size is None:
             raise EOFError
         if not num_yielded:  # an image, or a video shorter than half a frame
-            yield _to_rgb(frame, size, reformatter)
+            yield to_rgb(frame, size, reformatter, background)
 
 
-@contextmanager
-def _opened(source: Path | bytes) -> Iterator[InputContainer]:
-    name = "The video" if isinstance(source, bytes) else source
-    if isinstance(source, Path) and not source.is_file():
-        raise UserError(f"{source} is not a file; give the path of a video.")
-    try:
-        # FFmpeg would read a file name as a URL or a frame-number pattern, so it gets the open file.
-        with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
-            if not file.read(1):
-                raise EOFError
-            file.seek(0)
-            # With no protocol allowed, a playlist that poses as a video cannot open other files or addresses.
-            with av.open(file, "r", container_options={"protocol_whitelist": "none"}) as container:
-                if not container.streams.video:
-                    raise EOFError
-                if container.streams.video[0].codec_context.color_trc in _HDR_TRANSFERS:
-                    raise HdrError(f"{name} is HDR, which would look washed out; export it as SDR (BT.709).")
-                yield container
-    except EOFError as error:
-        raise UserError(f"{name} has no picture in it; give a video or an image.") from error
-    except av.FFmpegError as error:
-        raise UserError(f"{name} is damaged or is not a video ({error.strerror}); export it again.") from error
+def frame_numbers(info: VideoInfo, fps: float | Fraction | None) -> Iterator[int]:
+    """Resample as `read_frames` does, for frames that come at an even rate."""
+    rate = Fraction(fps or info.fps)
+    return (min(info.count - 1, int((n + Fraction(1, 2)) * info.fps / rate)) for n in range(info.num_frames(rate)))
+
+
+def _read_folder(
+    folder: FrameFolder, fps: float | Fraction | None, size: Size | None, first: int, background: int
+) -> Iterator[Frame]:
+    info = probe(folder)
+    sizes = {info.size}
+    for file, repeats in itertools.groupby(
+        folder.files[n] for n in itertools.islice(frame_numbers(info, fps), first, None)
+    ):
+        frame = next(read_frames(file, background=background))
+        if size_of(frame) not in sizes:
+            sizes.add(size_of(frame))
+            say_once(f"{file} is {frame.shape[1]}×{frame.shape[0]}, unlike the first frame; it is stretched to match.")
+        frame = resize(frame, size or info.size)
+        yield from (frame for _ in repeats)
 
 
 def _num_frames(seconds: Fraction, fps: float | Fraction) -> int:
@@ -168,22 +196,6 @@ def _timed_frames(container: InputContainer, since: Fraction) -> Iterator[tuple[
     yield shown, _end_time(shown, start, stream, index)
 
 
-def _quarter_turns(frame: av.VideoFrame) -> int:
-    return round(frame.rotation / 90) % 4
-
-
 def _display_size(frame: av.VideoFrame, stream: av.VideoStream) -> Size:
     width = round(frame.width * (stream.sample_aspect_ratio or 1))
-    return (frame.height, width) if _quarter_turns(frame) % 2 else (width, frame.height)
-
-
-def _to_rgb(frame: av.VideoFrame, size: Size, reformatter: VideoReformatter) -> Frame:
-    turns = _quarter_turns(frame)
-    width, height = size[::-1] if turns % 2 else size
-    has_alpha = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
-    layout = "rgba" if has_alpha else "rgb24"
-    pixels = reformatter.reformat(frame, width, height, layout, interpolation=_SCALING).to_ndarray()
-    if has_alpha:
-        alpha = pixels[..., 3:] / np.float32(255)
-        pixels = np.rint(pixels[..., :3] * alpha + BACKGROUND * (1 - alpha))
-    return np.ascontiguousarray(np.rot90(pixels, turns), dtype=np.uint8)
+    return (frame.height, width) if quarter_turns(frame) % 2 else (width, frame.height)

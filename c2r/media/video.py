@@ -1,55 +1,61 @@
-"""A video in memory, and the choice of a size to work at."""
+"""Videos as users hand them over and get them back."""
 
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from fractions import Fraction
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from c2r.errors import UserError
-from c2r.media.frames import Frame, Frames, Size, fit_size, resize, size_of
-from c2r.media.reading import probe, read_frames
-from c2r.media.writing import write_video
+from c2r.media.frames import Frame, Frames, Size, resize, size_of
+from c2r.media.pixels import BACKGROUND
+from c2r.media.reading import VideoInfo, frame_numbers, probe, read_frames
+from c2r.media.sequences import FrameFolder, open_folder
+from c2r.media.writing import write_frames, write_video
 
-VideoSource: TypeAlias = str | os.PathLike[str] | Frames
-"""A file, or uint8 frames of shape (frames, height, width, 3) that are already at the right rate."""
+VideoSource: TypeAlias = str | os.PathLike[str] | FrameFolder | Frames
+"""A video, an image, a folder of frames, or uint8 frames of shape (frames, height, width, 3)."""
 
 
 @dataclass(frozen=True)
 class Video:
-    """uint8 `frames` of shape (frames, height, width, 3), and their rate."""
+    """uint8 `frames` of shape (frames, height, width, 3), their rate, a file whose sound they have, and a record."""
 
-    frames: Frames
-    fps: float
+    frames: Frames | Iterable[Frame]
+    fps: float | Fraction
+    sound: Path | None = None
+    record: dict[str, Any] = field(default_factory=dict)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write an H.264 file."""
-        write_video(Path(path), self.frames, self.fps)
+        """Write an H.264 file or, at a path without a suffix, a folder of PNG frames."""
+        write = write_video if Path(path).suffix else write_frames
+        write(Path(path), self.frames, self.fps, sound=self.sound, record=self.record)
 
 
-@dataclass(frozen=True)
-class FittedVideo:
-    """A video's frames, stretched a little to a size that a model can take, with nothing cropped."""
+class OpenVideo:
+    """Any `VideoSource`, measured."""
 
-    frames: Iterator[Frame]
-    num_frames: int
-    output_size: Size
-    """The size, of about as many pixels, that restores the source's aspect."""
+    def __init__(self, source: VideoSource, fps: float | Fraction, max_seconds: float | None = None) -> None:
+        """`fps` is the rate of a folder or an array."""
+        self.source: Path | FrameFolder | Frames
+        if isinstance(source, np.ndarray):
+            if source.dtype != np.uint8 or source.ndim != 4 or source.shape[3] != 3 or not source.size:
+                raise UserError(f"Frames are {source.dtype} {source.shape}; give uint8 (frames, height, width, 3).")
+            self.source, self.info = source, VideoInfo(size_of(source[0]), len(source) / Fraction(fps), Fraction(fps))
+        else:
+            path = source if isinstance(source, FrameFolder) else Path(source)
+            self.source = open_folder(path, fps) if isinstance(path, Path) and path.is_dir() else path
+            self.info = probe(self.source, max_seconds=max_seconds)
+        self.file = self.source if isinstance(self.source, Path) else None
 
+    def __str__(self) -> str:
+        return "the array" if isinstance(self.source, np.ndarray) else str(self.source)
 
-def fit_video(source: VideoSource, fps: float, trained_size: Size, multiple: int) -> FittedVideo:
-    """Open a video at about the pixel count of `trained_size`, with sides that are multiples of `multiple`."""
-    num_pixels = trained_size[0] * trained_size[1]
-    if isinstance(source, np.ndarray):
-        if source.dtype != np.uint8 or source.ndim != 4 or source.shape[3] != 3 or not source.size:
-            raise UserError(f"Frames are {source.dtype} {source.shape}; give uint8 (frames, height, width, 3).")
-        shown, count = size_of(source[0]), len(source)
-        size = fit_size(shown, num_pixels, multiple)
-        frames: Iterator[Frame] = (resize(frame, size) for frame in source)
-    else:
-        info = probe(Path(source))
-        shown, count = info.size, info.num_frames(fps)
-        frames = read_frames(Path(source), fps, fit_size(shown, num_pixels, multiple))
-    return FittedVideo(frames, count, fit_size(shown, num_pixels, 2))
+    def frames(self, fps: float | Fraction | None, size: Size, background: int = BACKGROUND) -> Iterator[Frame]:
+        """As `read_frames`."""
+        if not isinstance(frames := self.source, np.ndarray):
+            return read_frames(frames, fps, size, background=background)
+        return (resize(frames[number], size) for number in frame_numbers(self.info, fps))

@@ -1,13 +1,16 @@
-"""Write H.264 video, converted to and tagged as BT.709, which browsers and editors play."""
+"""Write H.264 video, converted to and tagged as BT.709, which browsers and editors play; or PNG frames."""
 
 import io
+import json
+import re
 from collections.abc import Iterable
 from fractions import Fraction
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any
 
 import av
 import numpy as np
+from av.container import OutputContainer
 from av.video.reformatter import (
     ColorPrimaries,
     ColorRange,
@@ -18,10 +21,13 @@ from av.video.reformatter import (
 )
 
 from c2r.errors import UserError
-from c2r.files import staged
-from c2r.media.frames import Frame
+from c2r.files import require_vacant, staged, write_json
+from c2r.media.frames import Frame, encode_png
+from c2r.media.sound import SoundCopier, sound_layout
 
 CONTAINERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska"}
+RECORD, SOUND = "generated.json", "sound.m4a"
+"""What a folder of frames holds beside them."""
 
 
 def container_for(path: Path) -> str:
@@ -31,45 +37,94 @@ def container_for(path: Path) -> str:
     return CONTAINERS[path.suffix.lower()]
 
 
-def write_video(path: Path, frames: Iterable[Frame], fps: float | Fraction, crf: int = 14) -> None:
-    """Write frames as they arrive. The file appears only when it is complete."""
+def write_video(
+    path: Path,
+    frames: Iterable[Frame],
+    fps: float | Fraction,
+    crf: int = 14,
+    sound: Path | None = None,
+    record: dict[str, Any] | None = None,
+) -> None:
+    """Write frames as they arrive, with the sound of the file `sound`. The file appears only when it is complete.
+
+    `record` goes into the comment tag, as JSON.
+    """
     container = container_for(path)
-    with staged(path) as partial, partial.open("wb") as file:
-        _encode(file, container, frames, fps, crf, "yuv420p")
+    options = {} if container == "matroska" else {"movflags": "+faststart"}  # plays before it has all arrived
+    with staged(path) as partial, av.open(f"file:{partial}", "w", container, container_options=options) as output:
+        if record:
+            output.metadata["comment"] = json.dumps(record, ensure_ascii=False).encode(errors="replace").decode()
+        _encode(output, frames, fps, crf, "yuv420p", sound)
+
+
+def write_frames(
+    folder: Path, frames: Iterable[Frame], fps: float | Fraction, sound: Path | None, record: dict[str, Any]
+) -> None:
+    """Write `000001.png` and so on, with the record and any sound beside them. The folder appears whole."""
+    require_frame_folder(folder)
+    with staged(folder) as partial:
+        write_json(partial / RECORD, record | {"fps": float(fps)})
+        number = 0
+        for number, frame in enumerate(frames, 1):
+            (partial / f"{number:06d}.png").write_bytes(encode_png(frame))
+        if sound and (layout := sound_layout(sound)):
+            with av.open(f"file:{partial / SOUND}", "w", "mp4") as output:
+                copier = SoundCopier(sound, layout, output)
+                copier.write_until(number / Fraction(fps))
+                copier.finish()
+        if folder.exists():  # into the scratch folder, which goes once the new frames are in place
+            folder.resolve().rename(partial.with_name(f"{partial.name}.replaced"))
+
+
+def require_frame_folder(folder: Path) -> None:
+    """Refuse to replace a folder that holds anything but what `write_frames` wrote."""
+    names = {path.name for path in folder.iterdir()} if folder.is_dir() else set()
+    if RECORD not in names or not all(re.fullmatch(r"\d{6,}\.png", name) for name in names - {RECORD, SOUND}):
+        require_vacant(folder, "it holds other files than generated frames, so choose another output")
 
 
 def encode_video(frames: Iterable[Frame], fps: float | Fraction, crf: int = 14, full_chroma: bool = False) -> bytes:
     """Return the content of an MP4 file. `full_chroma` keeps colour edges sharp, but browsers will not play it."""
     file = io.BytesIO()
-    _encode(file, "mp4", frames, fps, crf, "yuv444p" if full_chroma else "yuv420p")
+    with av.open(file, "w", "mp4") as output:
+        _encode(output, frames, fps, crf, "yuv444p" if full_chroma else "yuv420p")
     return file.getvalue()
 
 
 def _encode(
-    file: BinaryIO, container: str, frames: Iterable[Frame], fps: float | Fraction, crf: int, layout: str
+    output: OutputContainer,
+    frames: Iterable[Frame],
+    fps: float | Fraction,
+    crf: int,
+    layout: str,
+    sound: Path | None = None,
 ) -> None:
-    with av.open(file, "w", format=container) as output:
-        rate = Fraction(fps).limit_denominator(1001)
-        # Without `cpu-independent`, x264's AVX-512 code gives other bytes from run to run at some sizes.
-        options = {"crf": str(crf), "preset": "veryfast", "x264-params": "cpu-independent=1"}
-        stream = output.add_stream("libx264", rate=rate, options=options)
-        codec = stream.codec_context
-        codec.pix_fmt = layout
-        codec.colorspace, codec.color_range = Colorspace.ITU709, ColorRange.MPEG
-        codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
-        reformatter = VideoReformatter()
-        for index, pixels in enumerate(frames):
-            if index == 0:  # 4:2:0 needs even sides
-                codec.height, codec.width = (side + side % 2 for side in pixels.shape[:2])
-            frame = reformatter.reformat(
-                av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24"),
-                codec.width,
-                codec.height,
-                codec.pix_fmt,
-                dst_colorspace=Colorspace.ITU709,
-                dst_color_range=ColorRange.MPEG,
-                interpolation=Interpolation.BICUBIC | Interpolation.ACCURATE_RND,
-            )
-            frame.pts = index
-            output.mux(stream.encode(frame))
-        output.mux(stream.encode())
+    rate = Fraction(fps).limit_denominator(1001)
+    # Without `cpu-independent`, x264's AVX-512 code gives other bytes from run to run at some sizes.
+    options = {"crf": str(crf), "preset": "veryfast", "x264-params": "cpu-independent=1"}
+    stream = output.add_stream("libx264", rate=rate, options=options)
+    codec = stream.codec_context
+    codec.pix_fmt = layout
+    codec.colorspace, codec.color_range = Colorspace.ITU709, ColorRange.MPEG
+    codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
+    reformatter = VideoReformatter()
+    copier = SoundCopier(sound, channels, output) if sound and (channels := sound_layout(sound)) else None
+    for index, pixels in enumerate(frames):
+        if index == 0:  # 4:2:0 needs even sides
+            codec.height, codec.width = (side + side % 2 for side in pixels.shape[:2])
+        frame = reformatter.reformat(
+            av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24"),
+            codec.width,
+            codec.height,
+            codec.pix_fmt,
+            dst_colorspace=Colorspace.ITU709,
+            dst_color_range=ColorRange.MPEG,
+            interpolation=Interpolation.BICUBIC | Interpolation.ACCURATE_RND,
+        )
+        frame.pts = index
+        output.mux(stream.encode(frame))
+        if copier:
+            copier.write_until((index + 1) / rate)
+    output.mux(stream.encode())
+    if copier:
+        copier.finish()

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from c2r.media import shots
 from c2r.media.frames import Frame, Size, crop
 from c2r.media.reading import read_frames
-from c2r.prepare import shots
 from c2r.prepare.jobs import Skipped
 from c2r.prepare.selection import Selection
 from c2r.prepare.sources import Source

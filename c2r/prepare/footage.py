@@ -16,7 +16,7 @@ from jsonargparse.typing import ClosedUnitInterval, PositiveFloat, PositiveInt
 from c2r.data.seeds import derive_seed
 from c2r.data.shards import SPLITS, Split
 from c2r.errors import UserError
-from c2r.media.reading import VIDEO_SUFFIXES, HdrError, VideoInfo, probe
+from c2r.media.reading import VIDEO_SUFFIXES, VideoInfo, probe
 from c2r.prepare.building import Recipe
 from c2r.prepare.excerpts import Excerpt, View, read_excerpts
 from c2r.prepare.jobs import Event, Plan, ShardJob, Skipped, shard_size
@@ -173,4 +173,4 @@ def _probe(path: Path) -> VideoInfo | Skipped:
 
 
 def _unusable(error: UserError) -> Skipped:
-    return Skipped("HDR videos" if isinstance(error, HdrError) else "unreadable files", str(error))
+    return Skipped("unreadable files", str(error))

@@ -1,7 +1,5 @@
 """Find the videos and images in a folder, and assign whole scenes to splits."""
 
-import os
-from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +7,8 @@ from c2r.console import say
 from c2r.data.seeds import derive_seed
 from c2r.data.shards import Split
 from c2r.errors import UserError
-from c2r.prepare.captions import path_key, read_metadata, read_sidecar
+from c2r.media.captions import find_row, read_metadata, read_sidecar
+from c2r.media.finding import find_files
 
 
 @dataclass(frozen=True)
@@ -26,21 +25,6 @@ class Source:
     """If only a part of the video is meant, its start and end in seconds."""
 
 
-def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
-    """List the files with these suffixes in a tree, leaving out hidden ones. `root` may be one file."""
-    if not root.exists():
-        raise UserError(f"{root} does not exist; give a folder of footage.")
-    found, visited = [] if root.is_dir() else [root], set()
-    for folder, children, names in os.walk(root, followlinks=True):  # data sets are often linked in from other disks
-        if (place := Path(folder).resolve()) in visited:
-            children.clear()
-            continue
-        visited.add(place)
-        children[:] = sorted(child for child in children if not child.startswith("."))
-        found += [Path(folder, name) for name in names if not name.startswith(".")]
-    return sorted(path for path in found if path.suffix.lower() in suffixes)
-
-
 def find_sources(root: Path, suffixes: frozenset[str]) -> list[Source]:
     """List the footage in a tree, with the captions and scenes of its `metadata.csv` and text files."""
     paths, folder = find_files(root, suffixes), root if root.is_dir() else root.parent
@@ -49,7 +33,7 @@ def find_sources(root: Path, suffixes: frozenset[str]) -> list[Source]:
     for path in paths:
         name = path.relative_to(folder)
         stem = name.with_suffix("").as_posix()
-        row = metadata.pop(path_key(name.as_posix()), None) or metadata.pop(path_key(stem), {})
+        row = find_row(metadata, name)
         caption = row.get("caption") or read_sidecar(path)
         sources.append(Source(path, name.as_posix(), row.get("scene") or stem, caption))
     if not sources:

@@ -9,18 +9,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from c2r.errors import UserError
-from c2r.media.reading import BACKGROUND, probe, read_frames
+from c2r.media.pixels import BACKGROUND
+from c2r.media.reading import probe, read_frames
 from c2r.media.writing import encode_video, write_video
 from tests import tiny
-
-
-def numbered(count):
-    """Frames whose grey level is eight times their number."""
-    return [np.full((16, 16, 3), 8 * i, np.uint8) for i in range(count)]
-
-
-def numbers(frames):
-    return [round(frame.mean() / 8) for frame in frames]
+from tests.clips import numbered, numbers
 
 
 def encode(frames, times=None, container="mp4", prepare=lambda stream: None):
@@ -85,12 +78,6 @@ def test_rotation_is_applied(degrees, corner):
 def test_pixel_aspect_is_applied():
     video = encode(numbered(1), prepare=lambda s: setattr(s.codec_context, "sample_aspect_ratio", Fraction(2)))
     assert next(read_frames(video)).shape == (16, 32, 3)
-
-
-def test_hdr_is_refused_not_washed_out():
-    video = encode(numbered(2), prepare=lambda stream: setattr(stream.codec_context, "color_trc", 18))
-    with pytest.raises(UserError, match="HDR"):
-        probe(video)
 
 
 def test_images_are_read_as_displayed(tmp_path):

@@ -6,15 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from c2r.errors import UserError
+from c2r.media.captions import path_key
+from c2r.media.finding import find_files
 from c2r.media.frames import Frame, aspects_differ
 from c2r.media.reading import probe, read_frames
 from c2r.prepare.alignment import AlignmentFilter
-from c2r.prepare.captions import path_key
 from c2r.prepare.excerpts import Excerpt
 from c2r.prepare.jobs import Plan, Skip
 from c2r.prepare.layouts import Found
 from c2r.prepare.pairs import PairRecipe
-from c2r.prepare.sources import find_files, find_sources
+from c2r.prepare.sources import find_sources
 
 
 @dataclass(kw_only=True)

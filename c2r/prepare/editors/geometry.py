@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
+from c2r.media.finding import find_files
 from c2r.media.frames import Frame, aspects_differ
 from c2r.media.reading import IMAGE_SUFFIXES, probe
 from c2r.prepare.editors.facets import Plane, render
@@ -16,7 +17,6 @@ from c2r.prepare.excerpts import Excerpt
 from c2r.prepare.jobs import Plan, Skip
 from c2r.prepare.layouts import Found
 from c2r.prepare.pairs import PairRecipe
-from c2r.prepare.sources import find_files
 
 LEVELS = {"faceted-coarse": (900, 0.8), "faceted-coarser": (250, 0.35)}
 """Each look's vertices, and how much of the image's colour it keeps."""

@@ -21,10 +21,19 @@ def path_key(path: str) -> str:
 
 
 def read_metadata(folder: Path) -> dict[str, dict[str, str]]:
-    """Map the `path_key` of each file in the folder's table, if it has one, to its `caption` and `scene`."""
+    """Read the folder's table, if it has one."""
     path = next((file for file in sorted(folder.iterdir()) if file.name.lower() == "metadata.csv"), None)
-    if path is None:
-        return {}
+    return read_table(path) if path else {}
+
+
+def find_row(table: dict[str, dict[str, str]], name: Path) -> dict[str, str]:
+    """Take a file's row out of a table, which may name it with or without its suffix."""
+    key = path_key(name.as_posix())
+    return table.pop(key, None) or table.pop(key.removesuffix(name.suffix.casefold()), {})
+
+
+def read_table(path: Path) -> dict[str, dict[str, str]]:
+    """Map the `path_key` of each file in a table to its `caption` and `scene`."""
     table: dict[str, dict[str, str]] = {}
     spellings: dict[str, str] = {}
     for line, row in read_rows(path):
@@ -38,7 +47,7 @@ def read_metadata(folder: Path) -> dict[str, dict[str, str]]:
 
 def read_sidecar(video: Path) -> str:
     """Return the caption in `NAME.txt`, or an empty one."""
-    path = video.with_suffix(".txt")
+    path = video.with_name(f"{video.name if video.is_dir() else video.stem}.txt")
     return " ".join(_read_text(path).split()) if path.is_file() else ""
 
 
