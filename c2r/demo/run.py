@@ -12,7 +12,7 @@ from c2r.demo.comparison import compare
 from c2r.demo.report import ROWS, write_report
 from c2r.experiments import samples
 from c2r.experiments.settings import stack
-from c2r.experiments.workspace import Workspace
+from c2r.experiments.workspace import Stages, Workspace
 from c2r.files import shipped, write_json
 from c2r.generation.pipeline import C2RPipeline
 from c2r.models.bridge import Coarsener
@@ -40,7 +40,7 @@ class Demo(Workspace):
     def complete(self) -> None:
         """Do whatever is not done, and print the scores."""
         fit = self._fit
-        models = {
+        models: Stages = {
             "decoder": (self.output / "decoder", partial(fit, "decoder", "pairs")),
             "bridge": (self.output / "bridge", partial(fit, "bridge", "pairs", "decoder")),
             "prior": (self.output / "prior", partial(fit, "prior", "clips")),

@@ -61,7 +61,7 @@ def bridge_workload(networks: Networks, model: Settings, data: Settings) -> Work
         total.backward()
 
     tokens = _cells(data, encoder.spec.cell)
-    frozen = [encoder, decoder, *perceptual, *[bridge.backbone] * bool(model["extends"])]
+    frozen: list[nn.Module] = [encoder, decoder, *perceptual, *[bridge.backbone] * bool(model["extends"])]
     return Workload([bridge], frozen, tokens, {"bridge": measure(step)}, 14 * images.nbytes)
 
 

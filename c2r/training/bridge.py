@@ -182,7 +182,7 @@ class R2CBridge(Trainable):
             Coarsener(self.base.bridge.joined(self.bridge), self.whole_decoder, self.base.size).save(folder)
         else:
             recipe = {"homography": self.homography.strength, "lpips": self.weights.lpips}
-            recipe["consistency"] = self.weights.consistency
+            recipe |= {"consistency": self.weights.consistency, "steps": self.global_step}
             Coarsener(self.bridge, self.whole_decoder, self.data.size, recipe).save(folder)
 
 

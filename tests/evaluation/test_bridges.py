@@ -26,7 +26,7 @@ def flicker(root, output, *more, videos=None, bridges=("bridge",)):
 
 def with_recipe(source, folder, homography, lpips):
     manifest = json.loads((shutil.copytree(source, folder) / "c2r.json").read_bytes())
-    recipe = {"homography": homography, "lpips": lpips, "consistency": 0}
+    recipe = {"homography": homography, "lpips": lpips, "consistency": 0, "steps": 9}
     (folder / "c2r.json").write_text(json.dumps(manifest | {"recipe": recipe}))
     return folder
 
@@ -55,6 +55,7 @@ def test_flicker_is_written_four_ways_beside_the_papers_row(trained, tmp_path, c
     assert len(re.findall(r'src="data:video/mp4', page)) == len(tiny.SCENES)
     for text in (page, capsys.readouterr().out, (tmp_path / "out/flicker.md").read_text("utf-8")):
         assert "only the ordering can be compared" in text and "Difference from chosen" in text
+        assert "unequal steps: bridge 4, chosen 9" in text
 
 
 @pytest.mark.parametrize("with_pairs", [False, True])
