@@ -5,14 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from c2r.generation.pipeline import C2RPipeline
+    from c2r.models.loras import Lora
     from c2r.training.adapter import C2RAdapterModule
     from c2r.training.bridge import R2CBridge
 
-__all__ = ["C2RAdapterModule", "C2RPipeline", "R2CBridge"]
+__all__ = ["C2RAdapterModule", "C2RPipeline", "Lora", "R2CBridge"]
 
 _HOMES = {
     "C2RAdapterModule": "c2r.training.adapter",
     "C2RPipeline": "c2r.generation.pipeline",
+    "Lora": "c2r.models.loras",
     "R2CBridge": "c2r.training.bridge",
 }
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import multiprocessing
 import os
+import pkgutil
 import signal
 import socket
 import subprocess
@@ -165,3 +166,8 @@ class ExpectShards(Callback):
     def on_train_end(self, trainer, module):
         assert 1 <= self.most <= 2 and not self.gathered()
         assert all(p.dtype.itemsize == 4 and not isinstance(p, DTensor) for p in module.parameters())
+
+
+def call(function, *arguments):
+    """Run `module:name` in a pool's process."""
+    return pkgutil.resolve_name(function)(*arguments)

@@ -3,7 +3,6 @@
 from argparse import Namespace
 from collections.abc import Sequence
 
-from c2r.errors import UserError
 from c2r.files import require_vacant
 
 
@@ -58,55 +57,3 @@ def combine(options: Namespace) -> None:
 
     combine(options.exports[0], options.exports[1], options.output)
     print(options.output)
-
-
-def coarsen(options: Namespace) -> None:
-    """`c2r coarsen`."""
-    fps = _check_files(options)
-
-    from c2r.generation.coarsen import coarsen
-    from c2r.media.writing import write_video
-    from c2r.models.bridge import Coarsener
-    from c2r.models.exports import locate_export
-    from c2r.models.precision import best_device
-
-    coarsener = Coarsener.load(locate_export(options.bridge)).to(best_device())
-    write_video(options.output, coarsen(coarsener, options.video, options.look, fps, show_progress=True), fps)
-    print(options.output)
-
-
-def generate(options: Namespace) -> None:
-    """`c2r generate`."""
-    _check_files(options)
-
-    from c2r.generation.pipeline import C2RPipeline
-    from c2r.media.writing import write_video
-
-    pipeline = C2RPipeline.from_pretrained(options.model, options.prior)
-    frames = pipeline.stream(
-        options.video,
-        options.prompt,
-        negative_prompt=options.negative_prompt,
-        num_inference_steps=options.steps,
-        guidance_scale=options.guidance_scale,
-        seed=options.seed,
-        show_progress=True,
-    )
-    write_video(options.output, frames, pipeline.fps)
-    print(options.output)
-
-
-def _check_files(options: Namespace) -> float:
-    """Refuse a bad input or output, and return the input's frame rate."""
-    from c2r.media.reading import probe
-    from c2r.media.writing import container_for
-
-    fps = float(probe(options.video).fps)
-    container_for(options.output)
-    if options.output.exists() and options.output.samefile(options.video):
-        raise UserError(f"{options.output} is the input; choose another output.")
-    if options.output.is_dir():
-        raise UserError(f"{options.output} is a folder; give the name of a file.")
-    if not options.overwrite:
-        require_vacant(options.output, "choose another output or add --overwrite")
-    return fps

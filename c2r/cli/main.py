@@ -8,6 +8,7 @@ from pathlib import Path
 
 from c2r.cli import commands
 from c2r.cli.evaluations import add_evaluations
+from c2r.cli.generation import add_generation
 from c2r.cli.quiet import quiet_libraries
 from c2r.errors import UserError, one_line
 
@@ -55,27 +56,8 @@ def build_parser() -> argparse.ArgumentParser:
     combine.add_argument("--output", type=Path, required=True, metavar="DIR")
     combine.set_defaults(run=commands.combine)
 
-    coarsen = subparsers.add_parser("coarsen", help="real video to pseudo-coarse video")
-    coarsen.add_argument("--bridge", required=True, metavar="DIR", help="an exported bridge")
-    coarsen.add_argument("--look", required=True, metavar="NAME", help="one of the bridge's looks")
-    coarsen.set_defaults(run=commands.coarsen)
-
-    generate = subparsers.add_parser("generate", help="coarse video to photoreal video")
-    generate.add_argument("--model", required=True, metavar="DIR", help="an exported model, or its hub id")
-    generate.add_argument("--prompt", required=True, metavar="TEXT", help="what the result should show")
-    generate.add_argument("--negative-prompt", metavar="TEXT", help="default: the model's")
-    generate.add_argument("--steps", type=int, help="denoising steps; default: the model's")
-    generate.add_argument("--guidance-scale", type=float, metavar="SCALE", help="default: the model's")
-    generate.add_argument("--seed", type=int, default=4321, help="default: %(default)s")
-    generate.add_argument("--prior", metavar="DIR", help="where the model's prior is now, if it has moved")
-    generate.set_defaults(run=commands.generate)
-
+    add_generation(subparsers)
     add_evaluations(subparsers)
-
-    for command in (coarsen, generate):
-        command.add_argument("video", type=Path, metavar="VIDEO")
-        command.add_argument("--output", type=Path, required=True, metavar="FILE", help="an .mp4, .mov or .mkv")
-        command.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
     return parser
 
 

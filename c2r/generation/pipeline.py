@@ -1,26 +1,29 @@
 """Coarse video and a prompt in, photoreal video out."""
 
 import dataclasses
+import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
 
 from c2r.console import progress
-from c2r.errors import UserError
-from c2r.generation.windows import pad, windows
-from c2r.media.frames import Frame, resize, size_of
-from c2r.media.video import Video, VideoSource, fit_video
+from c2r.generation.inputs import Inputs
+from c2r.generation.joins import ColourAnchor, Overlap, joined
+from c2r.generation.loading import Loading
+from c2r.generation.options import Options
+from c2r.generation.windows import pad, shots
+from c2r.media.frames import Frame, Frames, fit_size, resize, size_of
+from c2r.media.video import Video, VideoSource
+from c2r.models.adapters import Influence
 from c2r.models.controlled import ControlledWan
 from c2r.models.exports import locate_export
-from c2r.models.placement import Placement
-from c2r.models.precision import best_device, frozen_dtype
-from c2r.models.tensors import to_frames, to_tensor
-
-SEED = 4321
-"""The paper's."""
+from c2r.models.pretrained import fingerprint
+from c2r.models.prior import Sampling
+from c2r.models.tensors import to_frames, to_tensor, to_unit
 
 
 class C2RPipeline:
@@ -31,8 +34,9 @@ class C2RPipeline:
         >>> pipeline("blockout.mp4", prompt="a living room").save("out.mp4")
     """
 
-    def __init__(self, model: ControlledWan) -> None:
-        self.model = model
+    def __init__(self, model: ControlledWan, /, **record: Any) -> None:
+        """`record` goes into each video's metadata."""
+        self.model, self.record = model, record
         self.fps = model.clip.fps
 
     @classmethod
@@ -42,71 +46,105 @@ class C2RPipeline:
         prior: str | None = None,
         device: str | torch.device | None = None,
         dtype: torch.dtype | None = None,
+        **options: Any,
     ) -> Self:
-        """Load an exported model.
-
-        Args:
-            model: Its folder or hub id.
-            prior: Where its prior is now, if not where it was in training. Another prior is refused.
-            device: By default, a CUDA GPU if there is one.
-            dtype: The prior's. By default bf16 on a GPU that has it, and fp32 elsewhere.
-        """
-        device = torch.device(device or best_device())
-        return cls(ControlledWan.load(locate_export(model), prior, Placement(device, dtype or frozen_dtype(device))))
+        """Load an export from its folder or hub id. The other arguments are those of `Loading`."""
+        folder, loading = locate_export(model), Loading(prior, device, dtype, **options)
+        loaded = loading.load(folder)
+        return cls(  # names, not paths, since videos are passed around
+            loaded,
+            model=folder.resolve().name if folder == Path(model) else model,
+            weights=fingerprint(loaded.adapters.parameters()),
+            preset=loading.preset,
+            loras=[dataclasses.asdict(lora) | {"source": Path(lora.source).name} for lora in loading.loras],
+        )
 
     def __call__(self, video: VideoSource, prompt: str, **options: Any) -> Video:
-        """Generate the whole video in memory. The arguments are those of `stream`."""
-        return Video(np.stack(list(self.stream(video, prompt, **options))), self.fps)
+        """Generate the whole video in memory. The arguments are those of `lazily`."""
+        result = self.lazily(video, prompt, **options)
+        return dataclasses.replace(result, frames=np.stack(list(result.frames)))
 
-    def stream(
+    def stream(self, video: VideoSource, prompt: str, **options: Any) -> Iterator[Frame]:
+        """Yield the frames one by one. The arguments are those of `lazily`."""
+        return iter(self.lazily(video, prompt, **options).frames)
+
+    def lazily(
         self,
         video: VideoSource,
         prompt: str,
         *,
-        negative_prompt: str | None = None,
-        num_inference_steps: int | None = None,
-        guidance_scale: float | None = None,
-        seed: int = SEED,
-        control: bool = True,
         show_progress: bool = False,
-    ) -> Iterator[Frame]:
-        """Yield generated frames at `self.fps`, in constant memory.
-
-        The video is made in windows of the trained length. Each is held to start on the last frame of the
-        one before, encoded afresh because the causal VAE treats a window's first frame differently.
+        on_progress: Callable[[float], None] = lambda _: None,
+        **options: Any,
+    ) -> Video:
+        """Return a video whose frames are made as they are read, so that its `save` runs in constant memory.
 
         Args:
-            video: A file, or uint8 frames of shape (frames, height, width, 3) at `self.fps`.
+            video: A video, an image, a folder of frames, or uint8 frames of shape (frames, height, width, 3).
             prompt: What the result should show.
-            negative_prompt: What guidance steers away from. This and the next two default to the model's own.
-            num_inference_steps: Denoising steps.
-            guidance_scale: Classifier-free guidance; 1 turns it off.
-            seed: Decides the noise.
-            control: With False the prior runs alone, and `video` gives only the size and length.
             show_progress: Draw a progress bar on a terminal.
+            on_progress: Called after each step with the share that is done. It may raise to cancel.
+            options: The fields of `Options`.
         """
-        given: dict[str, Any] = {
-            "negative_prompt": negative_prompt,
-            "num_inference_steps": num_inference_steps,
-            "guidance_scale": guidance_scale,
-            "guidance_scale_2": guidance_scale,
-        }
+        asked = Options(**options)
+        given = {name: getattr(asked, name) for name in ("negative_prompt", "num_inference_steps", "guidance_scale")}
+        given["guidance_scale_2"] = asked.guidance_scale
         sampling = dataclasses.replace(self.model.sampling, **{k: v for k, v in given.items() if v is not None})
-        if sampling.num_inference_steps < 1:
-            raise UserError(f"{sampling.num_inference_steps} denoising steps make no video; ask for 1 or more.")
-        encoder, prior, clip = self.model.encoder, self.model.prior, self.model.clip
-        size = sampling.size or clip.size
-        coarse = fit_video(video, self.fps, size, np.lcm(prior.size_multiple, encoder.spec.cell).item())
-        frames = progress(coarse.frames, "Generating", coarse.num_frames) if show_progress else coarse.frames
-        text, generator = prior.encode_text([prompt]), torch.Generator().manual_seed(seed)
-        overlap = min(1, clip.num_frames - 1)
-        start = None
-        for window in windows(frames, clip.num_frames, overlap):
-            if control:
-                features = encoder.control_features(to_tensor(pad(window, clip.num_frames), prior.device))
-                result = self.model.sample(features[None], text, sampling, generator, start)
-            else:
-                result = prior.sample(text, size_of(window[0]), clip.num_frames, sampling, generator, start)
-            fresh = result[0, 0 if start is None else overlap : len(window)]
-            yield from (resize(frame, coarse.output_size) for frame in to_frames(fresh))
-            start = result[:, -overlap:] if overlap else None
+        inputs = Inputs(video, asked, self.fps)
+        frames = _Run(self.model, inputs, prompt, asked, sampling, on_progress).frames()
+        record = {"prompt": prompt, **self.record, **vars(asked), **{name: getattr(sampling, name) for name in given}}
+        record |= {"mask": asked.mask is not None, "fps": float(inputs.rate)}
+        shown = progress(frames, "Generating", inputs.num_frames) if show_progress else frames
+        return Video(shown, inputs.rate, inputs.video.file, record)
+
+
+class _Run:
+    """One video in the making."""
+
+    def __init__(
+        self,
+        model: ControlledWan,
+        inputs: Inputs,
+        prompt: str,
+        options: Options,
+        sampling: Sampling,
+        on_progress: Callable[[float], None],
+    ) -> None:
+        self.model, self.inputs, self.prompt, self.options = model, inputs, prompt, options
+        self.sampling, self.on_progress = sampling, on_progress
+        self.is_controlled, self.num_done = options.control and options.strength > 0, 0
+        self.overlap = Overlap.of(model.clip.num_frames, model.prior.frames_per_latent)
+
+    def frames(self) -> Iterator[Frame]:
+        """Each shot comes out as it would if it were given alone."""
+        model, shown = self.model, self.inputs.video.info.size
+        num_pixels = math.prod(self.sampling.size or model.clip.size)
+        coarse = self.inputs.frames(
+            fit_size(shown, num_pixels, math.lcm(model.prior.size_multiple, model.encoder.spec.cell))
+        )
+        self.text = model.prior.encode_text([self.prompt])
+        for shot in shots(coarse) if self.is_controlled else [(np.zeros_like(frame) for frame in coarse)]:
+            self.generator, self.anchor = torch.Generator().manual_seed(self.options.seed), ColourAnchor()
+            for frame in joined(shot, model.clip.num_frames, self.overlap, self._window):
+                self.num_done += 1
+                yield resize(frame, fit_size(shown, num_pixels, 2))
+
+    def _window(self, window: Frames, start: Frames | None) -> Frames:
+        prior, length, options = self.model.prior, self.model.clip.num_frames, self.options
+        pinned = None if start is None else to_tensor(start[None], prior.device)
+
+        def on_step(share: float) -> None:
+            self.on_progress(min(1.0, (self.num_done + share * min(len(window), stride)) / self.inputs.num_frames))
+
+        stride = length - self.overlap.num_pinned - self.overlap.num_faded
+        if self.is_controlled:
+            coarse, mask = to_tensor(pad(window, length), prior.device).tensor_split([3], dim=1)
+            influence = Influence(
+                options.strength, options.control_range, to_unit(mask)[None] if mask.numel() else None
+            )
+            features = self.model.encoder.control_features(coarse)[None]
+            made = self.model.sample(features, self.text, self.sampling, self.generator, pinned, influence, on_step)
+        else:
+            made = prior.sample(self.text, size_of(window[0]), length, self.sampling, self.generator, pinned, on_step)
+        frames = to_frames(made[0, : len(window)])
+        return self.anchor(frames, window) if options.hold_colour else frames

@@ -1,4 +1,4 @@
-"""Cut a stream of frames into windows, so that any length runs in constant memory."""
+"""Cut a stream of frames into shots and windows, so that any length runs in constant memory."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -6,6 +6,19 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from c2r.media.frames import Frame, Frames
+from c2r.media.shots import CutDetector, thumbnail
+
+
+def shots(frames: Iterable[Frame]) -> Iterator[Iterator[Frame]]:
+    """Split a stream at its cuts, going by the first three channels. Read each shot to its end before the next."""
+    detector, count = CutDetector(), 0
+
+    def shot_of(frame: Frame) -> int:
+        nonlocal count
+        count += detector.starts_shot(thumbnail(frame[..., :3]))
+        return count
+
+    return (shot for _, shot in itertools.groupby(frames, shot_of))
 
 
 def windows(frames: Iterable[Frame], length: int, overlap: int = 0) -> Iterator[Frames]:

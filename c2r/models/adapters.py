@@ -77,20 +77,54 @@ class ExpertAdapter(nn.Module):
         self.fusion = ZeroMLP(model_dim, widths.fusion, model_dim)
 
 
+@dataclass
+class Influence:
+    """How much of the adapters' whole effect reaches Wan, when and where.
+
+    Args:
+        strength: 0 is none, and 1 is as trained.
+        steps: The part of the denoising steps that it applies to.
+        mask: (batch, frames, 1, height, width) in [0, 1], which multiplies the strength.
+        progress: The share of the steps that are done. The sampler keeps it up to date.
+    """
+
+    strength: float = 1.0
+    steps: tuple[float, float] = (0.0, 1.0)
+    mask: Tensor | None = None
+    progress: float = 0.0
+
+    def weights(self, grid: Sequence[int]) -> Tensor | float:
+        """Return one weight, or one for each token of a (time, rows, columns) grid."""
+        if not self.steps[0] <= self.progress < self.steps[1]:
+            return 0.0
+        if self.mask is None:
+            return self.strength
+        first, rest = self.mask.transpose(1, 2).tensor_split([1], dim=2)  # as the causal VAE groups frames
+        groups = [(first, 1), (rest, grid[0] - 1)]
+        pooled = [F.adaptive_avg_pool3d(frames, (count, grid[1], grid[2])) for frames, count in groups if count]
+        return self.strength * torch.cat(pooled, dim=2).movedim(1, -1)
+
+
 class _Steer:
     """Adds control after an expert's patch embedding. The control tokens are computed once, when first needed."""
 
-    def __init__(self, adapter: ExpertAdapter, features: Tensor) -> None:
-        self.adapter, self.features = adapter, features
+    def __init__(self, adapter: ExpertAdapter, features: Tensor, influence: Influence) -> None:
+        self.adapter, self.features, self.influence = adapter, features, influence
         self.tokens: Tensor | None = None
 
     def __call__(self, embedded: Tensor) -> Tensor:
-        x = embedded.movedim(1, -1).contiguous()  # (batch, time, rows, columns, width)
-        with torch.autocast(x.device.type, torch.bfloat16, enabled=x.dtype == torch.bfloat16):
+        weights = self.influence.weights(embedded.shape[2:])
+        if not isinstance(weights, Tensor) and weights == 0:
+            return embedded
+        x = embedded.movedim(1, -1).contiguous().float()  # (batch, time, rows, columns, width)
+        with torch.autocast(x.device.type, torch.bfloat16, enabled=embedded.dtype == torch.bfloat16):
             if self.tokens is None:
                 self.tokens = self.adapter.control(self.features.float(), x.shape[1:4])
-            y = x.float() + self.tokens
-            return (y + self.adapter.fusion(y)).to(embedded.dtype).movedim(-1, 1)
+            y = x + self.tokens
+            y = y + self.adapter.fusion(y)
+        if isinstance(weights, Tensor) or weights != 1:  # the fusion adapter moves tokens even without control
+            y = torch.lerp(x, y, weights)  # type: ignore[arg-type]
+        return y.to(embedded.dtype).movedim(-1, 1)
 
 
 class Adapters(nn.ModuleDict):
@@ -100,10 +134,13 @@ class Adapters(nn.ModuleDict):
         super().__init__({str(expert): ExpertAdapter(feature_dim, model_dim, widths) for expert in experts})
         self.widths = widths
 
-    def steering(self, experts: Mapping[int, Any], features: Tensor) -> AbstractContextManager[None]:
+    def steering(
+        self, experts: Mapping[int, Any], features: Tensor, influence: Influence | None = None
+    ) -> AbstractContextManager[None]:
         """Within this block the experts follow features of shape (batch, frames, rows, columns, dim)."""
         steers = {
-            expert: _Steer(cast(ExpertAdapter, self[str(number)]), features) for number, expert in experts.items()
+            expert: _Steer(cast(ExpertAdapter, self[str(number)]), features, influence or Influence())
+            for number, expert in experts.items()
         }
         return after_patch_embedding(steers)
 

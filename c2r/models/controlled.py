@@ -1,17 +1,16 @@
 """The trained model: a frozen encoder, a frozen prior and the adapters between them. Its export and import."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Self
 
 import torch
 from torch import Tensor
 
 from c2r.errors import UserError
-from c2r.models.adapters import Adapters, AdapterWidths
+from c2r.models.adapters import Adapters, AdapterWidths, Influence
 from c2r.models.encoder import DinoEncoder
 from c2r.models.exports import licences, load_weights, read_export, write_export
-from c2r.models.placement import Placement
 from c2r.models.pretrained import locator
 from c2r.models.prior import Sampling, VideoPrior
 from c2r.models.wan import EXPERT_NAMES, WanFolder
@@ -46,12 +45,20 @@ class ControlledWan:
         sampling: Sampling,
         generator: torch.Generator | list[torch.Generator],
         start: Tensor | None = None,
+        influence: Influence | None = None,
+        on_step: Callable[[float], None] = lambda _: None,
     ) -> Tensor:
         """Like `VideoPrior.sample`, following control of shape (batch, frames, rows, columns, dim)."""
         _, num_frames, rows, columns, _ = control.shape
         size = (columns * self.encoder.spec.cell, rows * self.encoder.spec.cell)
-        with self.adapters.steering(self.prior.experts, control):
-            return self.prior.sample(text, size, num_frames, sampling, generator, start)
+        influence = replace(influence or Influence(), progress=0.0)
+
+        def advance(share: float) -> None:
+            influence.progress = share
+            on_step(share)
+
+        with self.adapters.steering(self.prior.experts, control, influence):
+            return self.prior.sample(text, size, num_frames, sampling, generator, start, advance)
 
     def save(self, folder: Path, wan: WanFolder, bundle_prior: bool, inherited: dict[str, str]) -> None:
         """Export the adapters. With `bundle_prior` the prior is saved beside them; otherwise it is named."""
@@ -75,19 +82,28 @@ class ControlledWan:
             if bundle_prior:
                 wan.copy(partial / BUNDLED_PRIOR)
 
-    @classmethod
-    def load(cls, folder: Path, prior_name: str | None, placement: Placement) -> Self:
-        """Load an export. `prior_name` says where its prior is now, if that has moved."""
-        manifest = read_export(folder, "model")
+
+class ModelExport:
+    """What `ControlledWan.save` wrote, checked against its prior but with nothing large loaded."""
+
+    def __init__(self, folder: Path, prior_name: str | None) -> None:
+        """`prior_name` says where its prior is now, if that has moved."""
+        self.folder, manifest = folder, read_export(folder, "model")
         if expert := manifest["expert"]:
             raise UserError(f"{folder} has only the {expert} expert's adapters; join the other's with `c2r combine`.")
-        encoder = DinoEncoder.from_description(manifest["encoder"])
-        wan = WanFolder(prior_name or manifest["prior"]["name"] or str(folder / BUNDLED_PRIOR))
-        if wan.fingerprint != manifest["prior"]["fingerprint"]:
-            raise UserError(f"{folder} was trained on another prior than {wan.name}; give its own as `prior`.")
-        adapters = Adapters(range(len(wan.parts)), encoder.dim, wan.width, AdapterWidths(**manifest["widths"]))
-        load_weights(adapters, folder)
-        placement.put(encoder, adapters.requires_grad_(False).eval())
-        prior = VideoPrior.load(wan, manifest["prior"]["text_length"], placement)
-        clip = ClipShape(**manifest["clip"] | {"size": tuple(manifest["clip"]["size"])})
-        return cls(encoder, prior, adapters, clip, Sampling(**manifest["sampling"]))
+        self.wan = WanFolder(prior_name or manifest["prior"]["name"] or str(folder / BUNDLED_PRIOR))
+        if self.wan.fingerprint != manifest["prior"]["fingerprint"]:
+            raise UserError(f"{folder} was trained on another prior than {self.wan.name}; give its own as `prior`.")
+        self.manifest, self.text_length = manifest, manifest["prior"]["text_length"]
+        self.clip = ClipShape(**manifest["clip"] | {"size": tuple(manifest["clip"]["size"])})
+        self.sampling = Sampling(**manifest["sampling"])
+
+    def networks(self) -> tuple[DinoEncoder, Adapters]:
+        """Load the encoder and the adapters, frozen."""
+        encoder, widths = (
+            DinoEncoder.from_description(self.manifest["encoder"]),
+            AdapterWidths(**self.manifest["widths"]),
+        )
+        adapters = Adapters(range(len(self.wan.parts)), encoder.dim, self.wan.width, widths)
+        load_weights(adapters, self.folder)
+        return encoder, adapters.requires_grad_(False).eval()

@@ -19,6 +19,8 @@ from c2r.models.pretrained import loading
 FORMAT_VERSION = 2
 MANIFEST = "c2r.json"
 WEIGHTS = "weights.safetensors"
+EXPORTED_SUFFIXES = (".json", ".safetensors", ".model")
+"""All that is pushed or fetched. The last is a SentencePiece vocabulary."""
 
 _LICENCES = {
     "facebook/dinov2-": "Apache-2.0",
@@ -58,17 +60,17 @@ def locate_export(name: str | os.PathLike[str]) -> Path:
     path = Path(name)
     if isinstance(name, str) and len(path.parts) == 2 and not path.parent.exists():
         with loading(name):
-            return Path(snapshot_download(name, allow_patterns=["*.json", "*.safetensors", "*.model"]))
+            return Path(snapshot_download(name, allow_patterns=[f"*{suffix}" for suffix in EXPORTED_SUFFIXES]))
     return path
 
 
-def read_export(folder: Path, kind: str) -> dict[str, Any]:
-    """Read the manifest of an export of this kind."""
-    fix = f"give the {kind} folder that `c2r fit` or `c2r demo` exported"
+def read_export(folder: Path, *kinds: str) -> dict[str, Any]:
+    """Read the manifest of an export of one of these kinds."""
+    fix = f"give the {kinds[0]} folder that `c2r fit` or `c2r demo` exported"
     if not (folder / MANIFEST).is_file():
         raise UserError(f"{folder} has no {MANIFEST}; {fix}.")
-    manifest = parse_manifest((folder / MANIFEST).read_bytes(), folder / MANIFEST, (kind,), FORMAT_VERSION, fix)
-    if kind == "bridge":
+    manifest = parse_manifest((folder / MANIFEST).read_bytes(), folder / MANIFEST, kinds, FORMAT_VERSION, fix)
+    if manifest["kind"] == "bridge":
         manifest.setdefault("recipe", None)
     return _from_version_1(manifest) if manifest["format_version"] == 1 else manifest
 

@@ -1,6 +1,6 @@
 """The video prior: a stock diffusers `WanPipeline`, and what training and generation both ask of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
@@ -39,6 +39,11 @@ class Sampling:
     guidance_scale_2: float | None = None
     shift: float | None = None
     size: tuple[int, int] | None = None
+
+    def scheduler(self, saved: Any) -> Any:
+        """Return the scheduler to use, given the prior's own."""
+        key = "flow_shift" if "flow_shift" in saved.config else "shift"  # UniPC's name, or Euler's
+        return saved if self.shift is None else saved.from_config(saved.config, **{key: self.shift})
 
 
 class VideoPrior:
@@ -123,6 +128,7 @@ class VideoPrior:
         sampling: Sampling,
         generator: torch.Generator | list[torch.Generator],
         start: Tensor | None = None,
+        on_step: Callable[[float], None] = lambda _: None,
     ) -> Tensor:
         """Run the stock denoising loop.
 
@@ -133,6 +139,7 @@ class VideoPrior:
             sampling: Steps and guidance.
             generator: The source of the noise.
             start: Frames that the video must begin with, uint8 (batch, 4j + 1, 3, height, width).
+            on_step: Called after each step, with the share of them that are done.
 
         Returns:
             uint8 (batch, frames, 3, height, width).
@@ -141,10 +148,16 @@ class VideoPrior:
         noise = self.pipeline.prepare_latents(
             len(text), channels, size[1], size[0], num_frames, torch.float32, self.device, generator
         )
-        self.pipeline.scheduler = self.scheduler
-        if sampling.shift is not None:
-            key = "flow_shift" if "flow_shift" in self.scheduler.config else "shift"  # UniPC's name, or Euler's
-            self.pipeline.scheduler = self.scheduler.from_config(self.scheduler.config, **{key: sampling.shift})
+        self.pipeline.scheduler = sampling.scheduler(self.scheduler)
+        pinned = noise[:, :, :0] if start is None else self.encode_video(start)
+        pinned_noise = noise[:, :, : pinned.shape[2]].clone()
+
+        def after_step(pipeline: WanPipeline, step: int, _: Tensor, state: dict[str, Tensor]) -> dict[str, Tensor]:
+            """Put the first latents back on the straight path from their noise to the known start."""
+            on_step((step + 1) / sampling.num_inference_steps)
+            known = torch.lerp(pinned, pinned_noise, float(pipeline.scheduler.sigmas[step + 1]))
+            return {"latents": torch.cat([known, state["latents"][:, :, known.shape[2] :]], dim=2)}
+
         is_guided = sampling.guidance_scale > 1
         with full_precision(self.device):
             video = self.pipeline(
@@ -157,7 +170,7 @@ class VideoPrior:
                 guidance_scale=sampling.guidance_scale,
                 guidance_scale_2=None if self.boundary is None else sampling.guidance_scale_2,
                 latents=noise,
-                callback_on_step_end=None if start is None else _Pin(self.encode_video(start), noise),
+                callback_on_step_end=after_step,
                 output_type="pt",
             ).frames
         return to_uint8(video)
@@ -166,14 +179,3 @@ class VideoPrior:
 def to_vae_input(video: Tensor) -> Tensor:
     """Map uint8 (batch, frames, 3, height, width) to (batch, 3, frames, height, width) in [-1, 1]."""
     return to_unit(video).transpose(1, 2) * 2 - 1
-
-
-class _Pin:
-    """After each step, put the first latents back on the straight path from their noise to a known start."""
-
-    def __init__(self, start: Tensor, noise: Tensor) -> None:
-        self.start, self.noise = start, noise[:, :, : start.shape[2]].clone()
-
-    def __call__(self, pipeline: WanPipeline, step: int, _: Tensor, state: dict[str, Tensor]) -> dict[str, Tensor]:
-        pinned = torch.lerp(self.start, self.noise, float(pipeline.scheduler.sigmas[step + 1]))
-        return {"latents": torch.cat([pinned, state["latents"][:, :, pinned.shape[2] :]], dim=2)}

@@ -1,5 +1,6 @@
 """A diffusers Wan on disk: what can be known of it without loading it, and how its parts are loaded."""
 
+import math
 import shutil
 from functools import cached_property
 from pathlib import Path
@@ -32,6 +33,12 @@ def empty_expert(config: dict[str, Any], dtype: torch.dtype) -> Any:
     return expert.requires_grad_(False).eval()
 
 
+def offload_layers(network: Any, device: torch.device) -> None:
+    """Keep a network in main memory, and send it over a layer at a time."""
+    # With a stream, each layer keeps its copy in main memory, and is not sent back after use.
+    apply_group_offloading(network, device, offload_type="leaf_level", use_stream=device.type == "cuda")
+
+
 class WanFolder:
     """A folder, or a hub id, which is downloaded."""
 
@@ -52,6 +59,14 @@ class WanFolder:
         ends = ("patch_embedding.weight", "proj_out.weight")
         return fingerprint(self._tensor(part, name) for part in self.parts for name in ends)
 
+    def num_weights(self, part: str) -> int:
+        """Count a part's parameters from its files' headers."""
+        count = 0
+        for path in self._weight_files(part):
+            with loading(self.name), safe_open(path, "pt") as file:
+                count += sum(math.prod(file.get_slice(name).get_shape()) for name in file.keys())  # noqa: SIM118
+        return count
+
     def pipeline(self, placement: Placement, experts: list[int]) -> WanPipeline:
         """Load the pipeline, frozen, with only these experts. The VAE stays in fp32."""
         with loading(self.name):
@@ -65,9 +80,7 @@ class WanFolder:
         pipeline.vae.requires_grad_(False).eval().to(placement.device)
         text_encoder = pipeline.text_encoder.requires_grad_(False).eval()
         if placement.offload_text_encoder:
-            # With a stream, each layer keeps its copy in main memory, and is not sent back after use.
-            on_gpu = placement.device.type == "cuda"
-            apply_group_offloading(text_encoder, placement.device, offload_type="leaf_level", use_stream=on_gpu)
+            offload_layers(text_encoder, placement.device)
         else:
             placement.put(text_encoder)
         return pipeline
@@ -118,8 +131,11 @@ class WanFolder:
     def _files(self) -> dict[tuple[str, str], Path]:
         files: dict[tuple[str, str], Path] = {}
         for part in self.parts:
-            for path in sorted((self.path / part).glob("*.safetensors")):
-                if path.name.count(".") == 1:  # not a variant, such as `….fp16.safetensors`
-                    with safe_open(path, "pt") as file:
-                        files |= {(part, name): path for name in file.keys()}  # noqa: SIM118
+            for path in self._weight_files(part):
+                with safe_open(path, "pt") as file:
+                    files |= {(part, name): path for name in file.keys()}  # noqa: SIM118
         return files
+
+    def _weight_files(self, part: str) -> list[Path]:
+        """Leave out variants, such as `….fp16.safetensors`."""
+        return sorted(path for path in (self.path / part).glob("*.safetensors") if path.name.count(".") == 1)

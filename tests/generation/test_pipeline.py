@@ -83,14 +83,6 @@ def test_any_size_keeps_its_aspect(pipeline, size):
     assert width * height == pytest.approx(48 * 32, rel=0.1)
 
 
-def test_each_window_starts_on_the_last_frame_of_the_one_before(pipeline, monkeypatch):
-    starts, sample = [], pipeline.model.prior.sample
-    monkeypatch.setattr(pipeline.model.prior, "sample", lambda *a: starts.append(a[-1]) or sample(*a))
-    frames = pipeline(tiny.panning_video(0, 13), "a room", num_inference_steps=2).frames
-    assert starts[0] is None
-    assert np.array_equal(to_frames(torch.cat(starts[1:]))[:, 0], frames[[4, 8]])
-
-
 def test_seed_prompt_and_control_each_decide_the_result(pipeline):
     video, other = tiny.panning_video(0, 9), tiny.panning_video(1, 9)
     base = pipeline(video, "a room").frames

@@ -1,0 +1,146 @@
+"""`c2r generate`, `ui`, `coarsen` and `push`. Each checks what it can before it imports torch."""
+
+import dataclasses
+import re
+from argparse import ArgumentParser, Namespace
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from c2r.cli.arguments import positive
+from c2r.errors import UserError
+
+INPUT = "a video, an image or a folder of frames"
+OUTPUT = "an .mp4, .mov or .mkv; without a suffix, a folder of PNG frames"
+
+
+def add_generation(subparsers: Any) -> None:
+    """Describe the commands."""
+    coarsen = subparsers.add_parser("coarsen", help="real video to pseudo-coarse video")
+    coarsen.add_argument("video", type=Path, metavar="VIDEO", help=INPUT)
+    coarsen.add_argument("--bridge", required=True, metavar="DIR", help="an exported bridge, or its hub id")
+    coarsen.add_argument("--look", required=True, metavar="NAME", help="one of the bridge's looks")
+    coarsen.add_argument("--fps", type=float, help="the rate of a folder of frames; default: 16")
+    coarsen.set_defaults(run=_coarsen)
+
+    generate = subparsers.add_parser("generate", help="coarse video to photoreal video")
+    generate.add_argument("video", type=Path, metavar="VIDEO", help=f"{INPUT}; or a folder of several")
+    for command in (coarsen, generate):
+        command.add_argument("--output", type=Path, required=True, metavar="PATH", help=OUTPUT)
+        command.add_argument("--overwrite", action="store_true", help="replace outputs that exist")
+    _add_options(generate)
+    _add_loading(generate)
+    generate.set_defaults(run=_generate)
+
+    ui = subparsers.add_parser("ui", help="generate from a web page on this machine")
+    ui.add_argument("--port", type=positive, help="default: the first that is free from 7860")
+    _add_loading(ui)
+    ui.set_defaults(run=_ui)
+
+    push = subparsers.add_parser("push", help="upload an export to the Hugging Face hub")
+    push.add_argument("export", type=Path, metavar="DIR", help="a model, bridge or decoder")
+    push.add_argument("repository", metavar="OWNER/NAME")
+    push.add_argument("--public", action="store_true", help="by default only you can see it")
+    push.add_argument("--encoder", metavar="ID", help="the encoder's hub id, if it was trained from a folder")
+    push.add_argument("--prior", metavar="ID", help="the same for Wan")
+    push.set_defaults(run=_push)
+
+
+def _add_options(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("--prompt", metavar="TEXT", help="what the result should show; in a folder, for videos that have none")
+    add("--prompts", type=Path, metavar="CSV", help="file_name,prompt; default: the folder's metadata.csv, or NAME.txt")
+    add("--compare", action="store_true", help="also write NAME.compare.mp4, with the input beside the output")
+    add("--format", choices=["mp4", "mov", "mkv", "png"], type=str.lower, default="mp4", help="of a folder's outputs")
+    add("--fps", type=float, help="the rate of a folder of frames; default: the model's")
+    add("--every-frame", action="store_true", help="make one frame for each of the input's, at its rate")
+    add = command.add_argument_group("control").add_argument
+    add("--strength", type=float, help="0 is plain Wan; default: 1, as trained")
+    add("--control-range", type=float, nargs=2, metavar=("START", "END"), help="of the steps; default: 0 1")
+    add("--mask", type=Path, metavar="PATH", help="an image, video or folder of frames; white is controlled")
+    add = command.add_argument_group("sampling").add_argument
+    add("--negative-prompt", metavar="TEXT", help="default: the model's")
+    add("--steps", type=int, dest="num_inference_steps", metavar="N", help="denoising steps; default: the model's")
+    add("--guidance-scale", type=float, metavar="SCALE", help="default: the model's")
+    add("--seed", type=int, help="default: 4321")
+    add("--free-colour", action="store_false", dest="hold_colour", help="let a long shot's colours wander")
+
+
+def _add_loading(command: ArgumentParser) -> None:
+    add = command.add_argument_group("model").add_argument
+    add("--model", required=True, metavar="DIR", help="an exported model, or its hub id")
+    add("--prior", metavar="DIR", help="where the model's prior is now, if it has moved")
+    add("--preset", choices=["paper", "lightning"], type=str.lower, help="50 steps, or the published 4-step LoRA")
+    for name, expert in {"lora": None, "high-noise-lora": "high_noise", "low-noise-lora": "low_noise"}.items():
+        meaning = f"a Wan LoRA for {'that expert' if expert else 'every expert'}; repeat to stack"
+        add(
+            f"--{name}",
+            type=partial(_lora, expert),
+            action="append",
+            dest="loras",
+            metavar="FILE[:SCALE]",
+            help=meaning,
+        )
+    add("--offload", choices=["auto", "none", "model", "blocks"], type=str.lower, default="auto", help="default: auto")
+    add("--fp8", action="store_true", help="store Wan's weights in 8 bits, which halves their memory")
+
+
+def _lora(expert: str | None, text: str) -> tuple[str, float, str | None]:
+    match = re.fullmatch(r"(.+):(-?\d*\.?\d+)", text)
+    return (match[1], float(match[2]), expert) if match else (text, 1.0, expert)
+
+
+def _load(options: Namespace, **more: Any) -> Any:
+    from c2r.generation.pipeline import C2RPipeline
+    from c2r.models.loras import Lora
+
+    given = {name: getattr(options, name) for name in ("prior", "preset", "offload", "fp8")}
+    return C2RPipeline.from_pretrained(
+        options.model, loras=[Lora(*one) for one in options.loras or ()], **given, **more
+    )
+
+
+def _generate(options: Namespace) -> None:
+    from c2r.generation.jobs import Request
+    from c2r.generation.options import Options
+    from c2r.generation.running import Generation
+
+    given = {field.name: getattr(options, field.name, None) for field in dataclasses.fields(Options)}
+    asked = Options(**{name: value for name, value in given.items() if value is not None})
+    request = Request(options.video, options.output, options.prompt, options.prompts, options.format, options.compare)
+    Generation(partial(_load, options), asked, options.overwrite).run(request)
+
+
+def _ui(options: Namespace) -> None:
+    if not find_spec("gradio"):
+        raise UserError("The page needs Gradio; install c2r with its extra, as in: pip install '.[ui]'")
+
+    from c2r.generation.ui import serve
+
+    serve(_load(options), options.port).block_thread()
+
+
+def _coarsen(options: Namespace) -> None:
+    from c2r.generation.jobs import check_output
+    from c2r.generation.options import Options
+    from c2r.media.video import OpenVideo, Video
+
+    real = OpenVideo(options.video, Options(fps=options.fps).fps or 16)
+    check_output(options.output, options.overwrite, options.video)
+
+    from c2r.generation.coarsen import coarsen
+    from c2r.models.bridge import Coarsener
+    from c2r.models.exports import locate_export
+    from c2r.models.precision import best_device
+
+    coarsener = Coarsener.load(locate_export(options.bridge)).to(best_device())
+    frames = coarsen(coarsener, real.source, options.look, real.info.fps, show_progress=True)
+    Video(frames, real.info.fps, real.file).save(options.output)
+    print(options.output)
+
+
+def _push(options: Namespace) -> None:
+    from c2r.models.publishing import push_export
+
+    print(push_export(options.export, options.repository, options.public, options.encoder, options.prior))

@@ -1,0 +1,82 @@
+"""Make one shot out of overlapping windows, with no visible joins and no drift in colour."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from c2r.generation.windows import windows
+from c2r.media.frames import Frame, Frames
+
+LEEWAY = 3.0
+"""A window's colours may differ from the first window's by this many times as much as their controls' do."""
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """What a window shares with the one before: frames that it must start with, and then frames that cross-fade."""
+
+    num_pinned: int
+    num_faded: int
+
+    @classmethod
+    def of(cls, length: int, frames_per_latent: int) -> "Overlap":
+        """Pin whole latents, about a tenth of the window, which is enough to pass on how things move."""
+        num_pinned = min(length - 1, 1 + length // (10 * frames_per_latent) * frames_per_latent)
+        return cls(num_pinned, min(frames_per_latent, (length - num_pinned) // 4))
+
+
+class ColourAnchor:
+    """Holds each channel's mean and contrast to the shot's first window. Matching the last would follow a drift."""
+
+    def __init__(self) -> None:
+        self.first: tuple[NDArray[np.float64], NDArray[np.float64]] | None = None
+
+    def __call__(self, made: Frames, control: Frames) -> Frames:
+        """Correct a window by no more than it has strayed."""
+        own, asked = _statistics(made), _statistics(control)
+        if self.first is None:
+            self.first = own, asked
+        leeway = LEEWAY * np.abs(asked - self.first[1]).max()
+        mean, contrast = own.clip(self.first[0] - leeway, self.first[0] + leeway)
+        levels = (np.arange(256)[:, None] - own[0]) * (contrast + 1) / (own[1] + 1) + mean
+        return np.rint(levels).clip(0, 255).astype(np.uint8)[made, np.arange(3)]
+
+
+def _statistics(frames: Frames) -> NDArray[np.float64]:
+    pixels = frames[:, ::2, ::2, :3].reshape(-1, 3)
+    return np.stack([pixels.mean(0), pixels.std(0)])
+
+
+def joined(
+    shot: Iterable[Frame], length: int, overlap: Overlap, make: Callable[[Frames, Frames | None], Frames]
+) -> Iterator[Frame]:
+    """Yield one frame for each of the shot's.
+
+    `make` maps a window of them, and the frames that the result must start with, to as many generated frames.
+    """
+    pinned, split = overlap.num_pinned, length - overlap.num_pinned - overlap.num_faded
+    kept: Frames | None = None
+    for window in windows(shot, length, length - split):
+        made = make(window, kept[:pinned] if kept is not None and pinned else None)
+        if kept is not None:
+            made = np.concatenate([_faded(kept, made, pinned), made[len(kept) + 1 :]])
+        yield from made[:split]
+        kept = made[split:]
+    yield from () if kept is None else kept
+
+
+def _faded(old: Frames, new: Frames, num_pinned: int) -> Frames:
+    """Go from one window's version of the shared frames to the next one's, and one frame on.
+
+    The fade reaches a frame beyond each end, taking the nearest difference there, so that even a short one is even.
+    """
+    count = len(old)
+    if count == num_pinned:
+        return np.concatenate([old, new[count : count + 1]])
+    differences = new[num_pinned:count].astype(np.float32) - old[num_pinned:]
+    differences = np.concatenate([differences[:1], differences, differences[-1:]])
+    weights = (np.arange(len(differences), dtype=np.float32).reshape(-1, 1, 1, 1) + 0.5) / len(differences)
+    fade = np.concatenate([old[num_pinned - 1 :], new[count : count + 1] - differences[-1]]) + weights * differences
+    return np.concatenate([old[: num_pinned - 1], np.rint(fade).clip(0, 255).astype(np.uint8)])

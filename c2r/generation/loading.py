@@ -1,0 +1,76 @@
+"""Load an export for generating: check all that is cheap to check, and only then read Wan."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+from diffusers import ContextParallelConfig
+
+from c2r.console import say
+from c2r.errors import UserError
+from c2r.generation.presets import apply_preset
+from c2r.models.controlled import ControlledWan, ModelExport
+from c2r.models.loras import Lora, add_loras
+from c2r.models.memory import Needs, arrange, free_memory
+from c2r.models.placement import Placement
+from c2r.models.precision import best_device, frozen_dtype
+from c2r.models.prior import VideoPrior
+
+
+@dataclass
+class Loading:
+    """How to load a model.
+
+    Args:
+        prior: Where its prior is now, if not where it was in training. Another prior is refused.
+        device: By default, a CUDA GPU if there is one.
+        dtype: The prior's. By default bf16 on a GPU that has it, and fp32 elsewhere.
+        preset: `paper` or `lightning`, in place of the model's own sampling.
+        loras: Wan LoRAs, which stack.
+        offload: `none`, `model` or `blocks`. By default, the quickest that fits the GPU's free memory.
+        fp8: Store the experts' weights in 8 bits.
+        context_parallel: Share each window among the ranks of torch's process group. All must make the same calls.
+    """
+
+    prior: str | None = None
+    device: str | torch.device | None = None
+    dtype: torch.dtype | None = None
+    preset: str | None = None
+    loras: Sequence[Lora] = ()
+    offload: str = "auto"
+    fp8: bool = False
+    context_parallel: bool = False
+
+    def load(self, folder: Path) -> ControlledWan:
+        """Load the export in this folder."""
+        device = torch.device(self.device or best_device())
+        dtype, export = self.dtype or frozen_dtype(device), ModelExport(folder, self.prior)
+        sampling, needed = apply_preset(self.preset, export.sampling, export.wan)
+        loras, wan, clip = [*needed, *self.loras], export.wan, export.clip
+        others = sum(lora.file().stat().st_size * len(lora.experts(len(wan.parts))) for lora in loras)
+        encoder, adapters = export.networks()
+        others += sum(p.nbytes for p in (*encoder.parameters(), *adapters.parameters()))
+        needs = Needs.of(wan, sampling.size or clip.size, clip.num_frames, dtype, self.fp8, others)
+        offload, is_tiled = needs.choose(free := self._free(device), self.offload)
+        if device.type == "cuda":
+            sizes = f"about {needs.peak(offload, is_tiled) / 1e9:.0f} of {free / 1e9:.0f} GB free"
+            say(f"Offload: {offload}{', with the VAE tiled' * is_tiled}; {sizes}.")
+        first_stop = device if offload == "none" and not self.fp8 else torch.device("cpu")
+        prior = VideoPrior.load(wan, export.text_length, Placement(first_stop, dtype))
+        add_loras(prior.experts, loras)
+        for expert in prior.experts.values() if self.context_parallel else ():
+            config = ContextParallelConfig(ulysses_degree=dist.get_world_size(), ulysses_anything=True)
+            expert.enable_parallelism(config=config)
+        arrange(prior.pipeline, list(prior.experts.values()), device, offload, is_tiled, self.fp8)
+        return ControlledWan(encoder.to(device), prior, adapters.to(device), clip, sampling)
+
+    def _free(self, device: torch.device) -> float:
+        """Ranks that share a window must decode it alike, so they go by the one with the least."""
+        free = torch.tensor(float(free_memory(device)), device=device)
+        if self.context_parallel:
+            if not dist.is_initialized() or dist.get_world_size() < 2:
+                raise UserError("Context parallelism needs a process group of 2 or more; start it with torchrun.")
+            dist.all_reduce(free, dist.ReduceOp.MIN)
+        return free.item()

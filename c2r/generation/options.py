@@ -1,0 +1,58 @@
+"""What can be asked of one generation. Nothing heavy is imported, so that a mistake is found at once."""
+
+import math
+from dataclasses import dataclass
+
+from c2r.errors import UserError
+from c2r.media.video import VideoSource
+
+SEED = 4321
+"""The paper's."""
+MAX_STEPS, MAX_STRENGTH = 1000, 10
+
+
+@dataclass(frozen=True)
+class Options:
+    """What can be asked of one generation.
+
+    Args:
+        negative_prompt: What guidance steers away from. This and the next two default to the model's own.
+        num_inference_steps: Denoising steps.
+        guidance_scale: Classifier-free guidance; 1 turns it off.
+        seed: Decides the noise.
+        strength: How much of the adapters' effect is applied. At 0 Wan runs alone.
+        control_range: The part of the steps that are controlled, from 0 (the first) to 1.
+        mask: An image, or a video as long as the input. Control applies where it is white.
+        fps: The rate of a frame folder or an array. By default, the model's.
+        every_frame: Make one frame for each of the input's, at its rate, and not at the model's.
+        hold_colour: Keep the colours of a shot's later windows from drifting away from its first.
+        control: False is the same as a strength of 0.
+    """
+
+    negative_prompt: str | None = None
+    num_inference_steps: int | None = None
+    guidance_scale: float | None = None
+    seed: int = SEED
+    strength: float = 1.0
+    control_range: tuple[float, float] = (0.0, 1.0)
+    mask: VideoSource | None = None
+    fps: float | None = None
+    every_frame: bool = False
+    hold_colour: bool = True
+    control: bool = True
+
+    def __post_init__(self) -> None:
+        if self.num_inference_steps is not None and not 1 <= self.num_inference_steps <= MAX_STEPS:
+            raise UserError(f"{self.num_inference_steps} steps make no video; ask for 1 or more, up to {MAX_STEPS}.")
+        if not math.isfinite(self.guidance_scale or 0):
+            raise UserError(f"The guidance scale is {self.guidance_scale}; give a number, such as 4.")
+        if not -(2**63) <= self.seed < 2**64:
+            raise UserError(f"The seed is {self.seed}; give one that fits in 64 bits.")
+        if not 0 <= self.strength <= MAX_STRENGTH:
+            raise UserError(f"The strength is {self.strength}; give 0 to {MAX_STRENGTH}, where 1 is as trained.")
+        if not 0 <= self.control_range[0] < self.control_range[1] <= 1:
+            raise UserError(
+                f"The control range is {list(self.control_range)}; give a start and a later end, in 0 to 1."
+            )
+        if self.fps is not None and not 0.01 <= self.fps <= 1000:
+            raise UserError(f"The frame rate is {self.fps}; give 0.01 to 1000.")
