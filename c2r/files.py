@@ -1,10 +1,12 @@
 """Outputs that appear whole or not at all, and the JSON manifests that describe them."""
 
+import csv
 import dataclasses
+import io
 import json
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -52,6 +54,17 @@ def write_text(path: Path, text: str) -> None:
 def write_json(path: Path, content: Any) -> None:
     """Write readable JSON, whole. Dataclasses become objects."""
     write_text(path, json.dumps(content, indent=1, ensure_ascii=False, default=dataclasses.asdict) + "\n")
+
+
+def csv_text(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
+    """Lay out a table. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    file = io.StringIO()
+    for row in (header, *rows):
+        cells = (
+            f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell for cell in row
+        )
+        csv.writer(file, lineterminator="\n").writerow(cells)
+    return file.getvalue()
 
 
 def parse_manifest(content: bytes, path: str | Path, kinds: tuple[str, ...], version: int, fix: str) -> dict[str, Any]:

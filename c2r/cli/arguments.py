@@ -1,6 +1,8 @@
 """Types of command-line arguments."""
 
+import re
 from argparse import ArgumentTypeError
+from pathlib import Path
 
 
 def positive(text: str) -> int:
@@ -8,3 +10,18 @@ def positive(text: str) -> int:
     if not text.strip().isdecimal() or not int(text):
         raise ArgumentTypeError(f"'{text}' is not a count; give 1 or more")
     return int(text)
+
+
+def size(text: str) -> tuple[int, int]:
+    """Read a width and a height, or one side of a square."""
+    if not (match := re.fullmatch(r"\s*([1-9]\d*)\s*(?:[xX×,]\s*([1-9]\d*)\s*)?", text)):
+        raise ArgumentTypeError(f"'{text}' is not a size; write it as 256x256")
+    return int(match[1]), int(match[2] or match[1])
+
+
+def named(text: str) -> tuple[str, Path]:
+    """Read `NAME=PATH`. A path alone is named by its last part."""
+    name, _, path = text.partition("=") if "=" in text else (Path(text).resolve().stem, "", text)
+    if not re.fullmatch(r"\w[\w .+#-]*", name) or not path:
+        raise ArgumentTypeError(f"'{text}' is not NAME=PATH, with a name of letters, digits, spaces and . + # -")
+    return name, Path(path).expanduser()

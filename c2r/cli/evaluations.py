@@ -1,26 +1,26 @@
-"""`c2r eval` and `c2r experiment`."""
+"""`c2r eval`, `experiment` and `export-pairs`."""
 
-import re
-from argparse import ArgumentTypeError, Namespace
+from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from c2r.cli.arguments import positive
+from c2r.cli.arguments import named, positive, size
+from c2r.errors import UserError
 from c2r.files import require_vacant, require_writable
 
 VIDEOS = "a folder of real videos, one video, or clip shards, whose test split is taken"
+_NAMED: dict[str, Any] = {"type": named, "nargs": "+", "action": "extend"}
 
 
 def add_evaluations(subparsers: Any) -> None:
-    """Describe the commands."""
-    kinds = subparsers.add_parser("eval", help="score bridges").add_subparsers(required=True, metavar="WHAT")
+    """Describe `c2r eval`."""
+    kinds = subparsers.add_parser("eval", help="score bridges and generated videos").add_subparsers(
+        required=True, metavar="WHAT"
+    )
     flicker = kinds.add_parser("flicker", help="how steady pseudo-coarse videos are: the paper's Table 1")
     flicker.add_argument("--bridge", nargs="+", action="extend", required=True, metavar="DIR", help="exported bridges")
     flicker.add_argument("--look", metavar="NAME", help="default: the first bridge's first")
     flicker.add_argument("--pairs", metavar="SHARDS", help="held-out pairs for fidelity; a built-in look needs none")
-    flicker.add_argument("--size", type=_size, default="256x256", metavar="WxH", help="default: %(default)s")
-    flicker.add_argument("--frames", type=positive, default=81, help="of each video, at 16 fps; default: %(default)s")
-    flicker.add_argument("--flow", choices=["dis", "raft"], type=str.lower, default="dis", help="default: %(default)s")
     flicker.add_argument("--vgg", default="timm/vgg16.tv_in1k", metavar="DIR", help="LPIPS' VGG; default: %(default)s")
     flicker.set_defaults(run=_flicker)
 
@@ -29,12 +29,32 @@ def add_evaluations(subparsers: Any) -> None:
     gap.add_argument("--renders", type=Path, required=True, metavar="DIR", help="two or more actual coarse videos")
     gap.set_defaults(run=_gap)
 
+    table = kinds.add_parser("generation", help="compare any methods' videos: the measures of the paper's Table 2")
+    add = table.add_argument
+    add("--controls", type=Path, required=True, metavar="DIR", help="the coarse videos; sub-folders are categories")
+    add("--outputs", **_NAMED, required=True, metavar="NAME=DIR", help="each method's videos, named as the controls")
+    add("--judge", metavar="MODEL", help="a vision-language model to score realism")
+    add("--encoder", default="facebook/dinov2-small", metavar="MODEL", help="a DINO; default: %(default)s")
+    add("--vbench", action="store_true", help="take consistency with VBench's own encoders")
+    for tool in ("dover", "vefx"):
+        add(f"--{tool}", **_NAMED, default=[], metavar="NAME=CSV", help=f"what {tool.upper()} wrote for a method")
+    table.set_defaults(run=_generation)
+
+    for command, default in ((flicker, "256x256"), (table, "416x240")):
+        add = command.add_argument
+        add("--size", type=size, default=default, metavar="WxH", help="of the centre's crop; default: %(default)s")
+        add("--frames", type=positive, default=81, help="of each video, at 16 fps; default: %(default)s")
+        add("--flow", choices=["dis", "raft"], type=str.lower, default="dis", help="default: %(default)s")
     for command in (flicker, gap):
         command.add_argument("--videos", type=Path, required=True, metavar="PATH", help=VIDEOS)
         command.add_argument("--max-videos", type=positive, default=1000, metavar="N", help="default: %(default)s")
+    for command in (flicker, gap, table):
         command.add_argument("--output", type=Path, required=True, metavar="DIR")
         command.add_argument("--overwrite", action="store_true", help="replace earlier results there")
 
+
+def add_experiments(subparsers: Any) -> None:
+    """Describe `c2r experiment`."""
     experiment = subparsers.add_parser("experiment", help="train and compare mini models")
     kinds = experiment.add_subparsers(required=True, metavar="WHAT")
     table = kinds.add_parser("flicker", help="train the missing recipes of Table 1, and score them")
@@ -56,10 +76,20 @@ def add_evaluations(subparsers: Any) -> None:
         command.add_argument("--output", type=Path, default=output, metavar="DIR", help="default: %(default)s")
 
 
-def _size(text: str) -> tuple[int, int]:
-    if not (match := re.fullmatch(r"\s*([1-9]\d*)\s*(?:[xX×,]\s*([1-9]\d*)\s*)?", text)):
-        raise ArgumentTypeError(f"'{text}' is not a size; write it as 256x256")
-    return int(match[1]), int(match[2] or match[1])
+def add_export(subparsers: Any) -> None:
+    """Describe `c2r export-pairs`."""
+    export = subparsers.add_parser("export-pairs", help="pseudo-coarse and real videos, to train VACE or Editto on")
+    add = export.add_argument
+    add("--bridge", required=True, metavar="DIR", help="an exported bridge")
+    add("--videos", type=Path, required=True, metavar="PATH", help="real footage, or clip shards' training split")
+    add("--output", type=Path, required=True, metavar="DIR")
+    add("--trainer", choices=["vace", "editto"], type=str.lower, default="vace", help="default: %(default)s")
+    add("--size", type=size, default="832x480", metavar="WxH", help="default: %(default)s")
+    add("--frames", type=positive, help="default: 81 for VACE, and 73 for Editto")
+    add("--look", action="append", metavar="NAME", help="repeat for several; default: any of the bridge's")
+    add("--prompt", metavar="TEXT", help="Editto's instruction, or VACE's prompt for clips without a caption")
+    add("--max-videos", type=positive, metavar="N", help="default: all")
+    export.set_defaults(run=_export)
 
 
 def _claim(options: Namespace, name: str) -> None:
@@ -89,6 +119,31 @@ def _gap(options: Namespace) -> None:
 
     videos, renders = (VideoSet(path, options.max_videos) for path in (options.videos, options.renders))
     evaluate_gap(locate_export(options.bridge), videos, renders, options.output)
+
+
+def _generation(options: Namespace) -> None:
+    _claim(options, "generation")
+    if len({name.casefold() for name, _ in options.outputs}) < len(options.outputs):
+        raise UserError("Two of --outputs have one name; write each as NAME=DIR, with its own name.")
+
+    from c2r.evaluation.generation import GenerationTable
+    from c2r.evaluation.videos import Cut
+
+    models = (options.encoder, options.vbench, options.judge, options.flow)
+    external = {"dover": dict(options.dover), "vefx": dict(options.vefx)}
+    cut = Cut(options.size, options.frames)
+    GenerationTable(options.controls, dict(options.outputs), cut, *models, external).write(options.output)
+
+
+def _export(options: Namespace) -> None:
+    require_vacant(options.output)
+    require_writable(options.output)
+
+    from c2r.evaluation.transfer import PairExport
+    from c2r.models.exports import locate_export
+
+    choices = (options.trainer, options.size, options.frames, options.look, options.prompt, options.max_videos)
+    PairExport(locate_export(options.bridge), options.videos, options.output, *choices).run()
 
 
 def _table(options: Namespace) -> None:

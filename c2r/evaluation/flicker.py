@@ -20,7 +20,7 @@ from c2r.evaluation.videos import Cut, VideoSet
 from c2r.media.frames import Frames, Size
 from c2r.metrics import BoundaryDice, MotionError, PerceptualFlicker, SmoothedFlicker
 from c2r.metrics.base import Clip
-from c2r.metrics.flow import Flow, RaftFlow, dis_flow
+from c2r.metrics.flow import choose_flow
 from c2r.models.bridge import Coarsener
 from c2r.models.perceptual import VGG_WEIGHTS, Perceptual
 from c2r.models.precision import best_device
@@ -68,7 +68,7 @@ class FlickerTable:
         for name, bridge in self.bridges.items():
             if self.look not in bridge.looks:
                 raise UserError(f"{bridges[name]} has no look '{self.look}'; choose from {', '.join(bridge.looks)}.")
-        finder: Flow = RaftFlow() if flow == "raft" else dis_flow
+        finder = choose_flow(flow)
         self.perceptual = Perceptual(vgg).to(self.device)
         metrics = (PerceptualFlicker(self.perceptual), SmoothedFlicker(), MotionError(finder), BoundaryDice(finder))
         self.metrics = {key: metric.to(self.device) for key, metric in zip(paper.MEASURES, metrics, strict=True)}

@@ -59,13 +59,19 @@ def result_files(stem: Path) -> list[Path]:
 
 
 def write_results(
-    stem: Path, results: Mapping[str, Any], tables: Sequence[Table], showings: Sequence[Showing] = ()
+    stem: Path,
+    results: Mapping[str, Any],
+    tables: Sequence[Table],
+    showings: Sequence[Showing] = (),
+    sheet: Table | None = None,
 ) -> None:
-    """Print the tables, and write `stem` with four suffixes. The CSV has the first table. The JSON comes last."""
+    """Print the tables, and write `stem` with four suffixes. The CSV has `sheet`, or else the first table."""
     print("\n\n\n".join(table.text(shutil.get_terminal_size((160, 0)).columns) for table in tables))
     page = render("evaluation/results.html.j2", title=f"c2r {stem.name}", tables=tables, showings=showings)
     *texts, summary = result_files(stem)
-    for path, text in zip(texts, (page, "\n".join(t.markdown() for t in tables), tables[0].csv()), strict=True):
+    for path, text in zip(
+        texts, (page, "\n".join(t.markdown() for t in tables), (sheet or tables[0]).csv()), strict=True
+    ):
         write_text(path, text)
     write_json(summary, results)
     print(f"\nOpen {texts[0]}")

@@ -1,12 +1,11 @@
 """A table of scores, as terminal text, Markdown and CSV."""
 
-import csv
-import io
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, field
 
 from c2r.evaluation.intervals import Estimate
+from c2r.files import csv_text
 
 MISSING = "-"
 
@@ -63,19 +62,18 @@ class Table:
 
     def csv(self) -> str:
         """Write it in full precision. An estimate takes three columns."""
-        file, spans = io.StringIO(), {}
+        spans = {}
         for column in self.columns:
             has_interval = any(isinstance(row.get(column.key), Estimate) for row in self.rows.values())
             spans[column.key] = ["", "_low", "_high"] if has_interval else [""]
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow([self.heading, *(key + end for key, ends in spans.items() for end in ends)])
+        lines = []
         for name, row in self.rows.items():
-            cells: list[object] = [f"'{name}" if name.lstrip()[:1] in "=+-@" else name]  # or a spreadsheet would run it
+            cells: list[object] = [name]
             for key, ends in spans.items():
                 value = row.get(key)
                 cells += astuple(value) if isinstance(value, Estimate) else [value] * len(ends)
-            writer.writerow(cells)
-        return file.getvalue()
+            lines.append(cells)
+        return csv_text([self.heading, *(key + end for key, ends in spans.items() for end in ends)], lines)
 
 
 def _plain(text: str) -> str:

@@ -12,10 +12,12 @@ import numpy as np
 from c2r.console import progress, say
 from c2r.data.shards import INDEX, ShardReader, read_index
 from c2r.errors import UserError
+from c2r.media.containers import name_of
+from c2r.media.finding import find_videos
 from c2r.media.frames import Frames, Size, crop
-from c2r.media.reading import VIDEO_SUFFIXES, read_frames
+from c2r.media.reading import read_frames
+from c2r.media.sequences import open_folder
 from c2r.prepare.selection import spread
-from c2r.prepare.sources import Source, find_sources
 
 MAX_PIXELS = 2**29
 """In one clip: over 500 frames at 720p. Each is held in memory, with its flow."""
@@ -37,23 +39,28 @@ class Cut:
     def __str__(self) -> str:
         return f"{self.size[0]}×{self.size[1]}, up to {self.num_frames} frames at {self.fps:g} fps"
 
-    def of(self, source: Path | bytes) -> Frames:
-        """Read one video."""
-        frames = itertools.islice(read_frames(source, self.fps), self.num_frames)
-        return np.stack([crop(frame, self.size) for frame in frames])
+    def of(self, source: Path | bytes, min_frames: int = 1) -> Frames:
+        """Read one video. A folder of frames is taken to have this rate."""
+        readable = open_folder(source, self.fps) if isinstance(source, Path) and source.is_dir() else source
+        frames = [
+            crop(frame, self.size) for frame in itertools.islice(read_frames(readable, self.fps), self.num_frames)
+        ]
+        if len(frames) < min_frames:
+            raise UserError(f"{name_of(source)} has fewer than {min_frames} frames.")
+        return np.stack(frames)
 
 
 class VideoSet:
     """Up to `limit` videos, spread evenly over a folder at any depth, one file, or the test split of clip shards."""
 
-    def __init__(self, path: Path, limit: int, is_wanted: Callable[[Source], bool] = lambda _: True) -> None:
+    def __init__(self, path: Path, limit: int, is_wanted: Callable[[Path], bool] = lambda _: True) -> None:
         """`is_wanted` chooses among the files of a folder."""
         self.path = path
         if (path / INDEX).is_file():
             shards = ShardReader(path, read_index(path, "clips"), "test")
             readers: list[Reader] = [partial(_from_shards, shards, number) for number in range(len(shards))]
         else:
-            readers = [partial(_from_file, one) for one in find_sources(path, VIDEO_SUFFIXES) if is_wanted(one)]
+            readers = [partial(_from_file, path, video) for video in find_videos(path) if is_wanted(video)]
         if not readers:
             raise UserError(f"{path} has no held-out videos; give a folder of them, or shards with a test split.")
         self.readers = [readers[number] for number in spread(min(limit, len(readers)), len(readers))]
@@ -64,9 +71,7 @@ class VideoSet:
         for reader in progress(self.readers, f"Scoring {self.path}", len(self.readers)):
             try:
                 name, source = reader()
-                frames = cut.of(source)
-                if len(frames) < min_frames:
-                    raise UserError(f"{self.path / name} has fewer than {min_frames} frames.")
+                frames = cut.of(source, min_frames)
             except UserError as error:
                 say(f"Skipped: {error}")
                 continue
@@ -76,8 +81,8 @@ class VideoSet:
             raise UserError(f"No video in {self.path} could be used; see the lines above.")
 
 
-def _from_file(source: Source) -> tuple[str, Path]:
-    return source.name, source.path
+def _from_file(root: Path, video: Path) -> tuple[str, Path]:
+    return video.name if video == root else video.relative_to(root).as_posix(), video
 
 
 def _from_shards(shards: ShardReader, number: int) -> tuple[str, bytes]:

@@ -36,6 +36,7 @@ Example = tuple[Tensor, str, Tensor]
 def from_clips(kind: str, conditioner: Conditioner, clips: ClipDataModule, count: int) -> Iterator[Example]:
     """Control real clips. Every kind gets the same clips, in the same looks."""
     examples, coarsener, device = clips.examples("train"), conditioner.coarsener, conditioner.prior.device
+    assert coarsener is not None
     for clip in (examples[position] for position in range(min(count, len(examples)))):
         video, look = clip["video"].to(device), pick_look(coarsener.looks, clip["seed"])
         if kind == "raw":

@@ -2,13 +2,13 @@
 
 import json
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from c2r.data.shards import read_index
+from c2r.data.shards import INDEX, read_index
 from c2r.errors import UserError
 from c2r.evaluation.flicker import FlickerTable, held_out_pairs, name_bridges
 from c2r.evaluation.reports import result_files
@@ -16,9 +16,10 @@ from c2r.evaluation.videos import Cut, VideoSet
 from c2r.experiments.settings import stack
 from c2r.experiments.workspace import Workspace, set_aside
 from c2r.files import shipped
+from c2r.media.reading import VIDEO_SUFFIXES
 from c2r.models.exports import MANIFEST
 from c2r.prepare.looks import LOOKS
-from c2r.prepare.sources import Source
+from c2r.prepare.sources import find_sources
 
 PAPER_RECIPES = ("none", "none-lpips", "0.5x-lpips", "1x", "1x-lpips", "2x-lpips")
 """The overlays in configs/ablation/ that are the rows of Table 1."""
@@ -72,9 +73,13 @@ class FlickerExperiment:
                 stages[name] = (export, partial(work.fit, "bridge", pairs, export, options, [_overlay(name)]))
         work.run(stages)
         if self.footage and not is_cut_here:
-            self._score(bridges, VideoSet(self.footage, MAX_VIDEOS, self._is_unseen()), cut)
+            self._score(bridges, self._unseen(self.footage), cut)
         else:
-            self._score(bridges, VideoSet(work.footage, MAX_VIDEOS, lambda s: s.scene in work.splits["test"]), cut)
+            self._score(
+                bridges,
+                VideoSet(work.footage, MAX_VIDEOS, _files_of(work.footage, work.splits["test"]).__contains__),
+                cut,
+            )
 
     def paper(self) -> None:
         """Score the bridges that exist, and say how to train the rest."""
@@ -83,7 +88,7 @@ class FlickerExperiment:
         if missing:
             print(self._how_to_train(missing, bridges[missing[0]].parent))
         if present := {name: folder for name, folder in bridges.items() if name not in missing}:
-            videos = VideoSet(self.footage or Path("data/clips"), MAX_VIDEOS, self._is_unseen())
+            videos = self._unseen(self.footage or Path("data/clips"))
             self._score(present, videos, PAPER_CUT)
 
     def _folders(self, default: Path, recipes: Sequence[str]) -> dict[str, Path]:
@@ -91,9 +96,11 @@ class FlickerExperiment:
             raise UserError(f"`recipes` names '{unknown[0]}', but there is no {_overlay(unknown[0])}.")
         return {name: (self.bridges[0] if self.bridges else default) / name for name in recipes}
 
-    def _is_unseen(self) -> Callable[[Source], bool]:
-        seen = set(self.index["scenes"]["train"]) if self.index else set()
-        return lambda source: source.scene not in seen
+    def _unseen(self, footage: Path) -> VideoSet:
+        """Leave out the scenes that the user's pairs train on."""
+        is_folder = not (footage / INDEX).exists()
+        seen = _files_of(footage, self.index["scenes"]["train"]) if self.index and is_folder else set()
+        return VideoSet(footage, MAX_VIDEOS, lambda video: video not in seen)
 
     def _score(self, bridges: dict[str, Path], videos: VideoSet, cut: Cut) -> None:
         table = FlickerTable(bridges, self.look, vgg=self.settings["vgg"])
@@ -115,6 +122,11 @@ class FlickerExperiment:
             f"Nothing was started. To train them:\n\n"
             f"C2R_TASKS={shlex.quote(' '.join(missing))} {shlex.join(map(str, command))}\n"
         )
+
+
+def _files_of(footage: Path, scenes: Sequence[str]) -> set[Path]:
+    wanted = set(scenes)
+    return {source.path for source in find_sources(footage, VIDEO_SUFFIXES) if source.scene in wanted}
 
 
 def _overlay(recipe: str) -> Path:

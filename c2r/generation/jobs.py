@@ -6,7 +6,7 @@ from pathlib import Path
 
 from c2r.errors import UserError
 from c2r.files import require_vacant, require_writable
-from c2r.media.captions import find_row, read_metadata, read_sidecar, read_table
+from c2r.media.captions import caption_of, read_metadata, read_table
 from c2r.media.finding import find_videos
 from c2r.media.writing import container_for, require_frame_folder
 
@@ -73,7 +73,9 @@ class Request:
         if not self.source.exists():
             raise UserError(f"{self.source} is not a file or a folder; give the path of a video.")
         source = self.source if self.source.name not in ("", "..") else self.source.resolve()
-        prompt = self.prompt if self.prompt is not None else _prompt(source, source.parent, self._table(source.parent))
+        prompt = self.prompt
+        if prompt is None:
+            prompt = caption_of(source, source.parent, self._table(source.parent)) or None
         return self._job(self.source, prompt, self.output)
 
     def several(self, videos: list[Path]) -> list[Job]:
@@ -87,7 +89,7 @@ class Request:
         for path, stem in stems.items():
             name = stem if uses[str(stem).casefold()] == 1 else names[path]  # a.mov and a.mp4 must not share a.mp4
             leaf = name.name.replace(".", "_") if self.format == "png" else f"{name.name}.{self.format}"
-            prompt = _prompt(path, self.source, table) or self.prompt
+            prompt = caption_of(path, self.source, table) or self.prompt
             jobs.append(self._job(path, prompt, self.output / name.with_name(leaf)))
         written = Counter(str(path).casefold() for job in jobs for path in (job.output, job.comparison) if path)
         if twice := [path for path, count in written.items() if count > 1]:
@@ -100,7 +102,3 @@ class Request:
 
     def _table(self, folder: Path) -> dict[str, dict[str, str]]:
         return read_table(self.prompts) if self.prompts else read_metadata(folder)
-
-
-def _prompt(video: Path, folder: Path, table: dict[str, dict[str, str]]) -> str | None:
-    return find_row(table, video.relative_to(folder)).get("caption") or read_sidecar(video) or None

@@ -45,6 +45,11 @@ def read_table(path: Path) -> dict[str, dict[str, str]]:
     return table
 
 
+def caption_of(video: Path, folder: Path, table: dict[str, dict[str, str]]) -> str:
+    """Return a video's caption from its folder's table, or else from its own text file."""
+    return find_row(table, video.relative_to(folder)).get("caption") or read_sidecar(video)
+
+
 def read_sidecar(video: Path) -> str:
     """Return the caption in `NAME.txt`, or an empty one."""
     path = video.with_name(f"{video.name if video.is_dir() else video.stem}.txt")
@@ -58,27 +63,29 @@ def _read_text(path: Path) -> str:
         raise UserError(f"{path} is not UTF-8; save it again as UTF-8.") from error
 
 
-def _header(path: Path, lines: list[str], needs: Sequence[str]) -> tuple[int, str, list[str]]:
+def _header(path: Path, lines: list[str], needs: Sequence[str], file: str) -> tuple[int, str, list[str]]:
     """Find the header's line number, separator and names. Knowing the names tells it from a title above it."""
     for number, line in enumerate(lines, 1):
         for separator in ",;\t|":
             cells = next(csv.reader([line.rstrip().rstrip(separator)], delimiter=separator, skipinitialspace=True), [])
             names = ["_".join(cell.lower().replace("-", " ").split()) for cell in cells]
-            roles = [_COLUMNS.get(name, name) for name in names]
+            roles = ["file" if name == file else _COLUMNS.get(name, name) for name in names]
             if "file" in roles and set(needs) & set(roles):
                 if twice := [role for role in ("file", "caption", "scene") if roles.count(role) > 1]:
                     raise UserError(f"{path}, line {number}: two columns could be the {twice[0]}; rename one.")
                 return number, separator, roles
     raise UserError(
-        f"{path} has no header row that names a file column and a {needs[0]} column, such as: file_name,{needs[0]}"
+        f"{path} has no header row that names a file column and a {needs[0]} column, such as: {file},{needs[0]}"
     )
 
 
-def read_rows(path: Path, needs: Sequence[str] = ("caption", "scene")) -> Iterator[tuple[int, dict[str, str]]]:
+def read_rows(
+    path: Path, needs: Sequence[str] = ("caption", "scene"), file: str = "file_name"
+) -> Iterator[tuple[int, dict[str, str]]]:
     """Yield each row with its line number. The header is the first line with a `file` column and one of `needs`."""
     csv.field_size_limit(1 << 24)  # one of SEKAI's captions is over the default
     lines = io.StringIO(_read_text(path)).readlines()
-    first, separator, roles = _header(path, lines, needs)
+    first, separator, roles = _header(path, lines, needs, file)
     reader = csv.reader(lines[first:], delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for cells in reader:

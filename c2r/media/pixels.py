@@ -1,6 +1,7 @@
 """A decoded picture, in whatever layout and light it was stored, to upright 8-bit RGB."""
 
 from functools import cache
+from typing import Any
 
 import av
 import numpy as np
@@ -17,9 +18,12 @@ HDR_WHITE, HLG_PEAK = 203, 1000
 """In nits, as ITU-R BT.2408 has them."""
 
 _SCALING = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
-_BT2020_LUMA = np.float32([0.2627, 0.6780, 0.0593])
-_BT2020_TO_BT709 = np.float32([[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]])
-Light = NDArray[np.float32]
+_BT2020_LUMA = np.array([0.2627, 0.6780, 0.0593], np.float32)
+_BT2020_TO_BT709 = np.array(
+    [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
+)
+_OPAQUE = np.ones(1, np.float32)
+Light = NDArray[Any]
 
 
 def quarter_turns(frame: av.VideoFrame) -> int:
@@ -31,11 +35,12 @@ def to_rgb(frame: av.VideoFrame, size: Size, reformatter: VideoReformatter, back
     """Convert a picture, and stretch it to the displayed `size`."""
     turns = quarter_turns(frame)
     width, height = size[::-1] if turns % 2 else size
+    pixels: NDArray[Any]
     if frame.format.name.endswith(("f16le", "f32le")):
         pixels = resize(_over(*_from_floats(frame), background), (width, height))
     elif frame.color_trc in (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67):
         signal = reformatter.reformat(frame, width, height, "rgb48le", interpolation=_SCALING).to_ndarray()
-        pixels = _over(_to_srgb(_hdr_light(signal, frame.color_trc)), np.float32([1]), background)
+        pixels = _over(_to_srgb(_hdr_light(signal, frame.color_trc)), _OPAQUE, background)
     elif frame.format.has_palette or any(part.is_alpha for part in frame.format.components):
         rgba = reformatter.reformat(frame, width, height, "rgba", interpolation=_SCALING).to_ndarray()
         pixels = _over(rgba[..., :3].astype(np.float32), rgba[..., 3:] / np.float32(255), background)
@@ -52,17 +57,17 @@ def _from_floats(frame: av.VideoFrame) -> tuple[Light, Light]:
     """Read an EXR's planes directly, since FFmpeg's scaler would clip them. Its colour is multiplied by its alpha."""
     kind = np.float16 if frame.format.name.endswith("f16le") else np.float32
     parts = frame.format.components
-    planes = [np.frombuffer(plane, kind).reshape(frame.height, -1) for plane in frame.planes]
+    planes = [np.frombuffer(plane, kind).reshape(frame.height, -1) for plane in frame.planes]  # type: ignore[call-overload]
     if len(planes) < len(parts):  # grey and alpha share a plane
         planes = [planes[0][:, number :: len(parts)] for number in range(len(parts))]
     else:
         planes = [planes[part.plane] for part in parts]
     light = np.nan_to_num(np.stack([plane[:, : frame.width] for plane in planes], -1)).astype(np.float32).clip(0, 1e4)
-    light, alpha = (light[..., :-1], light[..., -1:].clip(0, 1)) if len(parts) % 2 == 0 else (light, np.float32([1]))
+    light, alpha = (light[..., :-1], light[..., -1:].clip(0, 1)) if len(parts) % 2 == 0 else (light, _OPAQUE)
     return np.broadcast_to(_to_srgb(light / np.maximum(alpha, 1e-4)), (*light.shape[:2], 3)), alpha
 
 
-def _hdr_light(signal: NDArray[np.uint16], transfer: int) -> Light:
+def _hdr_light(signal: NDArray[Any], transfer: int) -> Light:
     """Follow ITU-R BT.2100 to displayed light with BT.709's primaries, where 1 is white."""
     light = _transfer_table(transfer)[signal]
     if transfer == ColorTrc.ARIB_STD_B67:

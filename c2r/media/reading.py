@@ -72,10 +72,10 @@ def probe(source: Readable, trust_header: bool = False, max_seconds: float | Non
         for packet in container.demux():
             if packet.size and packet.time_base and (time := packet.dts if packet.pts is None else packet.pts):
                 end, is_torn = max(end, (time + (packet.duration or 0)) * packet.time_base), packet.is_corrupt
-            if packet.stream.index != stream.index:
+            if packet.stream_index != stream.index:
                 continue
             if first is None:
-                first = next(iter(packet.decode()), None)
+                first = next(iter(stream.decode(packet)), None)
             elif trust_header and stream.guessed_rate and stated:
                 return VideoInfo(_display_size(first, stream), stated, Fraction(str(stream.guessed_rate)))
             if packet.size and not packet.is_discard:

@@ -9,6 +9,7 @@ from typing import cast
 
 import av
 from av.container import InputContainer, OutputContainer
+from av.filter import Graph
 
 from c2r.media.containers import opened
 
@@ -53,7 +54,7 @@ class SoundCopier:
 def _pieces(source: Path, layout: str) -> Generator[av.AudioFrame, None, None]:
     """Yield a millisecond at a time, with silence where the track starts late or has gaps."""
     with opened(source) as container:
-        video, track, graph = container.streams.video[0], _track(container), av.filter.Graph()
+        video, track, graph = container.streams.video[0], _track(container), Graph()
         assert track is not None
         start = float((video.start_time or 0) * (video.time_base or 0))
         graph.link_nodes(

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -18,13 +18,14 @@ from c2r.media.writing import write_frames, write_video
 
 VideoSource: TypeAlias = str | os.PathLike[str] | FrameFolder | Frames
 """A video, an image, a folder of frames, or uint8 frames of shape (frames, height, width, 3)."""
+Pictures = TypeVar("Pictures", bound=Iterable[Frame])
 
 
 @dataclass(frozen=True)
-class Video:
-    """uint8 `frames` of shape (frames, height, width, 3), their rate, a file whose sound they have, and a record."""
+class Video(Generic[Pictures]):
+    """`frames`, in an array or still to come; their rate; a file whose sound they have; and how they were made."""
 
-    frames: Frames | Iterable[Frame]
+    frames: Pictures
     fps: float | Fraction
     sound: Path | None = None
     record: dict[str, Any] = field(default_factory=dict)

@@ -1,5 +1,6 @@
 """What the measures share: one score for each video, and work on a video that is done only once."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -33,9 +34,10 @@ class Clip:
 
 
 class VideoMetric(Metric):
-    """The mean over videos of a score for each."""
+    """The mean over videos of a score for each. Videos on which it is NaN are left out."""
 
     is_differentiable, full_state_update = False, False
+    needs_reference = True
     total: Tensor
     count: Tensor
 
@@ -48,13 +50,18 @@ class VideoMetric(Metric):
     def score(self, video: Clip, reference: Clip) -> float:
         """Score one video."""
 
-    def update(self, video: Tensor | Clip, reference: Tensor | Clip) -> None:
-        """Add one video and its reference, which have the same shape."""
-        first, second = (one if isinstance(one, Clip) else Clip(one) for one in (video, reference))
+    def update(self, video: Tensor | Clip, reference: Tensor | Clip | None = None) -> None:
+        """Add one video and, if the measure needs one, its reference of the same shape."""
+        if reference is None and self.needs_reference:
+            raise ValueError(f"{type(self).__name__} compares two videos; give the reference too")
+        first, second = (
+            one if isinstance(one, Clip) else Clip(one) for one in (video, video if reference is None else reference)
+        )
         if first.frames.shape != second.frames.shape:
             raise ValueError(f"A video is {list(first.frames.shape)} but its reference is {list(second.frames.shape)}")
-        self.total += self.score(first, second)
-        self.count += 1
+        if not math.isnan(score := self.score(first, second)):
+            self.total += score
+            self.count += 1
 
     def compute(self) -> Tensor:
         return self.total / self.count

@@ -57,6 +57,11 @@ class RaftFlow:
         return (flow.movedim(1, -1) * flow.new_tensor([shape[1] / fitted[1], shape[0] / fitted[0]])).to(frames.device)
 
 
+def choose_flow(name: str) -> Flow:
+    """Return `dis` or `raft`."""
+    return RaftFlow() if name == "raft" else dis_flow
+
+
 def carry(planes: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
     """Move (frames, channels, height, width) one frame on, each pixel taking the nearest to where it came from.
 

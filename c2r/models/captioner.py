@@ -1,4 +1,4 @@
-"""Captions from a vision-language model."""
+"""Captions and other answers from a vision-language model."""
 
 import re
 import threading
@@ -15,10 +15,10 @@ from c2r.models.pretrained import loading
 NUM_FRAMES, NUM_PIXELS, MAX_TOKENS = 4, 512 * 288, 128
 
 
-class Captioner:
-    """Shows a model a few frames of a clip. Threads may share one."""
+class VisionLanguageModel:
+    """Shows a model a few frames of a clip, and asks it one thing. Threads may share one."""
 
-    def __init__(self, name: str, prompt: str) -> None:
+    def __init__(self, name: str, prompt: str, max_tokens: int) -> None:
         device = best_device()
         with loading(name):
             self.processor = AutoProcessor.from_pretrained(name, trust_remote_code=False)
@@ -27,10 +27,10 @@ class Captioner:
             ).to(device)
         if hasattr(self.processor.image_processor, "do_image_splitting"):  # which would make each frame 17 tiles
             self.processor.image_processor.do_image_splitting = False
-        self.prompt, self.lock = prompt, threading.Lock()
+        self.prompt, self.max_tokens, self.lock = prompt, max_tokens, threading.Lock()
 
     def __call__(self, frames: Sequence[Frame]) -> str:
-        """Describe a clip. Decoding is greedy, so a clip always gets the same caption."""
+        """Decoding is greedy, so a clip always gets the same answer."""
         size = fit_size(size_of(frames[0]), NUM_PIXELS, 1)
         numbers = np.unique(np.linspace(0, len(frames) - 1, NUM_FRAMES).round().astype(int))
         images = [{"type": "image", "image": Image.fromarray(resize(frames[number], size))} for number in numbers]
@@ -39,8 +39,18 @@ class Captioner:
             inputs = self.processor.apply_chat_template(
                 messages, add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
             ).to(self.model.device, self.model.dtype)
-            tokens = self.model.generate(**inputs, max_new_tokens=MAX_TOKENS, do_sample=False)
+            tokens = self.model.generate(**inputs, max_new_tokens=self.max_tokens, do_sample=False)
             answer = self.processor.decode(tokens[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
-        caption = " ".join(answer.split())
+        return " ".join(answer.split())
+
+
+class Captioner(VisionLanguageModel):
+    """Describes a clip in whole sentences."""
+
+    def __init__(self, name: str, prompt: str) -> None:
+        super().__init__(name, prompt, MAX_TOKENS)
+
+    def __call__(self, frames: Sequence[Frame]) -> str:
+        caption = super().__call__(frames)
         whole_sentences = re.match(r".*[.!?]", caption)  # the limit may have cut the last one short
         return whole_sentences[0] if whole_sentences else caption

@@ -30,12 +30,14 @@ class EncoderSpec:
         blocks: The blocks to average, counted from 0. Later ones are not loaded.
         cell: Image pixels on each side of one feature. Images are resized so that this is one DINO patch.
         add_mean: Add the mean of the last block's tokens to every feature, as RAEv2's decoders expect.
+        final_norm: Normalise with DINO's own last LayerNorm, affine included, as its `last_hidden_state` is.
     """
 
     name: str
     blocks: list[int]
     cell: int
     add_mean: bool = False
+    final_norm: bool = False
 
     @classmethod
     def described(cls, description: dict[str, Any]) -> Self:
@@ -44,7 +46,7 @@ class EncoderSpec:
 
 
 class DinoEncoder(nn.Module):
-    """The mean of some blocks' patch tokens, each after a LayerNorm without affine."""
+    """The mean of some blocks' patch tokens, each after a LayerNorm, by default without affine."""
 
     def __init__(self, spec: EncoderSpec, config: Any = None) -> None:
         """Load the pretrained model or, given its `config`, build one without reading any weights."""
@@ -53,9 +55,10 @@ class DinoEncoder(nn.Module):
         self.dino = _load(spec) if config is None else AutoModel.from_config(_cut(config, spec))
         self.dim: int = self.dino.config.hidden_size
         self.patch_size: int = self.dino.config.patch_size
-        # Neither takes part in the features: the final norm's affine is not what the decoders expect.
         self.dino.embeddings.mask_token.requires_grad_(False)
-        setattr(self.dino, "layernorm" if hasattr(self.dino, "layernorm") else "norm", nn.Identity())
+        name = "layernorm" if hasattr(self.dino, "layernorm") else "norm"
+        self.norm = getattr(self.dino, name) if spec.final_norm else nn.LayerNorm(self.dim, elementwise_affine=False)
+        setattr(self.dino, name, nn.Identity())
         self.register_buffer("mean", torch.tensor(IMAGENET_MEAN).view(3, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(IMAGENET_STD).view(3, 1, 1), persistent=False)
 
@@ -77,7 +80,7 @@ class DinoEncoder(nn.Module):
                 hooks.enter_context(blocks[number].register_forward_hook(lambda _m, _i, state: states.append(state)))
             self.dino(images)
         # Class and register tokens come before the patches.
-        patches = [F.layer_norm(state[:, -rows * columns :].float(), (self.dim,)) for state in states]
+        patches = [self.norm(state[:, -rows * columns :].float()) for state in states]
         features = sum(patches[1:], patches[0]) / len(patches)
         if self.spec.add_mean:
             features = features + patches[-1].mean(1, keepdim=True)
@@ -100,6 +103,13 @@ class DinoEncoder(nn.Module):
         """Say, for an export, which pretrained encoder this is."""
         stamp = fingerprint([self.dino.embeddings.cls_token, *self.dino.embeddings.patch_embeddings.parameters()])
         return {**asdict(self.spec), "name": locator(self.spec.name), "fingerprint": stamp}
+
+    @classmethod
+    def last_block(cls, name: str, cell: int) -> Self:
+        """Load, frozen, the encoder whose features are a DINO's ordinary output."""
+        with loading(name):
+            depth = AutoConfig.from_pretrained(name, trust_remote_code=False).num_hidden_layers
+        return cls(EncoderSpec(name, [depth - 1], cell, final_norm=True)).requires_grad_(False).eval()
 
     @classmethod
     def from_description(cls, description: dict[str, Any]) -> Self:

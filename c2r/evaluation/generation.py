@@ -1,0 +1,144 @@
+"""`c2r eval generation`: the measures of the paper's Table 2, for any methods' folders of videos."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+
+from c2r.console import progress, say
+from c2r.errors import UserError
+from c2r.evaluation.comparison import Scores, write_comparison
+from c2r.evaluation.external import TOOLS
+from c2r.evaluation.methods import Case, find_cases
+from c2r.evaluation.reports import Showing, showing
+from c2r.evaluation.tables import Column
+from c2r.evaluation.transfer import INSTRUCTION
+from c2r.evaluation.videos import Cut
+from c2r.files import csv_text, write_text
+from c2r.media.frames import Frames
+from c2r.metrics.alignment import DinoDisplacement, FlowAgreement
+from c2r.metrics.base import Clip, VideoMetric
+from c2r.metrics.camera import CameraRotationError, CameraTranslationError
+from c2r.metrics.flow import choose_flow
+from c2r.metrics.quality import REALISM_QUESTION, BackgroundConsistency, Realism, SubjectConsistency
+from c2r.models.captioner import VisionLanguageModel
+from c2r.models.encoder import DinoEncoder
+from c2r.models.frame_encoder import FrameEncoder
+from c2r.models.precision import best_device
+from c2r.models.tensors import to_tensor
+
+VBENCH_ENCODERS = ("facebook/dino-vitb16", "openai/clip-vit-base-patch32")
+CELL, NUM_SHOWN, MAX_ANSWER_TOKENS = 16, 12, 16
+
+
+@dataclass
+class GenerationTable:
+    """The options are those of the command. `external` maps a tool to each method's result file."""
+
+    controls: Path
+    methods: Mapping[str, Path]
+    cut: Cut
+    encoder: str
+    vbench: bool = False
+    judge: str | None = None
+    flow: str = "dis"
+    external: Mapping[str, Mapping[str, Path]] = field(default_factory=dict)
+
+    def write(self, output: Path) -> None:
+        """Score, print, and write `generation.*` and VEFX's lists in `output`."""
+        if self.cut.size[0] % CELL or self.cut.size[1] % CELL:
+            raise UserError(f"--size is {self.cut.size[0]}x{self.cut.size[1]}; make both sides multiples of {CELL}.")
+        cases = find_cases(self.controls, self.methods)
+        missing = {method: [case.name for case in cases if method not in case.outputs] for method in self.methods}
+        common = [case for case in cases if len(case.outputs) == len(self.methods)]
+        given, metrics = self._read_external(cases), self._metrics()
+        scores: Scores = {}
+        shown: list[Showing] = []
+        shortened = []
+        for number, case in enumerate(progress(common, "Scoring", len(common))):
+            if not (videos := self._read(case, missing)):
+                continue
+            count = min(map(len, videos.values()))
+            shortened += [case.name] * (count < len(videos[""]) - 1)
+            videos = {name: frames[:count] for name, frames in videos.items()}
+            control, *clips = (Clip(to_tensor(frames, torch.device("cpu"))) for frames in videos.values())
+            scores[case.name] = {
+                method: {c.key: metric.score(clip, control) for c, metric in metrics.items()}
+                | given[method].get(case.name, {})
+                for method, clip in zip(self.methods, clips, strict=True)
+            }
+            if len(shown) <= number * NUM_SHOWN / len(common):
+                panels = {name or "(control)": frames for name, frames in videos.items()}
+                shown.append(showing(f"{case.name} {case.prompt}", panels, self.cut.fps, per_row=4))
+        if not scores:
+            raise UserError("No video could be read for every method; see the lines above.")
+        columns = [
+            *metrics,
+            *(c for tool, files in self.external.items() if files for c in TOOLS[tool].columns.values()),
+        ]
+        for method in self.methods:
+            rows = [(c.control.resolve(), c.outputs[method].resolve(), c.prompt or INSTRUCTION) for c in common]
+            write_text(output / f"vefx-{method}.csv", csv_text(("original_video", "edited_video", "instruction"), rows))
+        categories = {case.name: case.category for case in common}
+        notes, settings = self._notes(len(scores), shortened), {"judge": self.judge, "encoder": self.encoder}
+        settings |= {"flow": self.flow, "cut": str(self.cut)}
+        write_comparison(output / "generation", scores, categories, columns, missing, notes, settings, shown)
+
+    def _metrics(self) -> dict[Column, VideoMetric]:
+        names = VBENCH_ENCODERS if self.vbench else (self.encoder, self.encoder)
+        encoders = {name: FrameEncoder(name) for name in set(names)}
+        key, title = ("vbench_", "VBench ") if self.vbench else ("", "")
+        metrics: dict[Column, VideoMetric] = {
+            Column("dino_displacement", "DINO displacement ↓", 1): DinoDisplacement(
+                DinoEncoder.last_block(self.encoder, CELL)
+            ),
+            Column("flow_agreement", "flow agreement ↑"): FlowAgreement(choose_flow(self.flow)),
+            Column("camera_rotation_error", "camera rotation ↓", 2): CameraRotationError(),
+            Column("camera_translation_error", "camera translation ↓", 2): CameraTranslationError(),
+            Column(f"{key}subject_consistency", f"{title}subject consistency ↑"): SubjectConsistency(
+                encoders[names[0]]
+            ),
+            Column(f"{key}background_consistency", f"{title}background consistency ↑"): BackgroundConsistency(
+                encoders[names[1]]
+            ),
+        }
+        if self.judge:
+            judge = VisionLanguageModel(self.judge, REALISM_QUESTION, MAX_ANSWER_TOKENS)
+            metrics[Column("realism", "realism, model-judged ↑", 1)] = Realism(judge)
+        return {column: metric.to(best_device()) for column, metric in metrics.items()}
+
+    def _read_external(self, cases: list[Case]) -> dict[str, dict[str, dict[str, float]]]:
+        given: dict[str, dict[str, dict[str, float]]] = {method: {} for method in self.methods}
+        for tool, files in self.external.items():
+            for method, path in files.items():
+                if method not in self.methods:
+                    raise UserError(f"--{tool} names '{method}', which is not one of {', '.join(self.methods)}.")
+                made = (case for case in cases if method in case.outputs)
+                names = {case.outputs[method].relative_to(self.methods[method]).as_posix(): case.name for case in made}
+                for video, scores in TOOLS[tool].read(path, names).items():
+                    given[method].setdefault(names[video], {}).update(scores)
+        return given
+
+    def _read(self, case: Case, missing: dict[str, list[str]]) -> dict[str, Frames] | None:
+        """Return the control's frames, under an empty name, and then each method's."""
+        videos = {}
+        for method, path in {"": case.control, **case.outputs}.items():
+            try:
+                videos[method] = self.cut.of(path, min_frames=2)
+            except UserError as error:
+                say(f"Skipped: {error}")
+                missing.setdefault(method or "(control)", []).append(case.name)
+        return videos if len(videos) > len(case.outputs) else None
+
+    def _notes(self, count: int, shortened: list[str]) -> list[str]:
+        consistency = "VBench's encoders" if self.vbench else f"{self.encoder}, so its values are not VBench's"
+        notes = [
+            f"{count} videos at {self.cut}, with {self.flow.upper()} flow. Brackets hold 95% bootstrap intervals.",
+            f"Consistency is VBench's formula on {consistency}. A frozen video would score 1 on it.",
+        ]
+        if self.judge:
+            notes.append(f"Realism is model-judged, by {self.judge}.")
+        if shortened:
+            notes.append(f"{len(shortened)} videos, such as {shortened[0]}, are cut to a method's shorter output.")
+        return notes

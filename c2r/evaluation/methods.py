@@ -1,0 +1,61 @@
+"""Match each control video with what each method made of it."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from c2r.errors import UserError
+from c2r.media.captions import caption_of, path_key, read_metadata
+from c2r.media.finding import find_videos
+
+
+@dataclass(frozen=True)
+class Case:
+    """One control. `outputs` has the methods that made something of it."""
+
+    name: str
+    category: str | None
+    prompt: str
+    control: Path
+    outputs: dict[str, Path]
+
+
+def find_cases(controls: Path, methods: Mapping[str, Path]) -> list[Case]:
+    """An output has its control's path within its folder, with any suffix in place of the control's or after it."""
+    for folder in (controls, *methods.values()):
+        if not folder.is_dir():
+            raise UserError(f"{folder} is not a folder; give a folder of videos.")
+    made = {method: _by_stem(folder) for method, folder in methods.items()}
+    others = [folder.resolve() for folder in methods.values() if folder.resolve() != controls.resolve()]
+    table, cases = read_metadata(controls), []
+    for control in find_videos(controls):
+        name = control.relative_to(controls)
+        if any(control.resolve().is_relative_to(o) and o.is_relative_to(controls.resolve()) for o in others):
+            continue  # a method's folder inside the controls'
+        outputs: dict[str, Path] = {}
+        for method, stems in made.items():
+            found = stems.get(path_key(name.as_posix())) or stems.get(_stem(control, controls), [])
+            if len(found) > 1 and not (found := [path for path in found if path.name == control.name]):
+                raise UserError(f"{methods[method]} has several videos that could be {name}'s; keep one.")
+            outputs |= {method: found[0]} if found else {}
+        category = name.parts[0] if len(name.parts) > 1 else None
+        cases.append(Case(name.as_posix(), category, caption_of(control, controls, table), control, outputs))
+    if not cases:
+        raise UserError(f"{controls} has no videos; give the folder that the methods were run on.")
+    if not any(len(case.outputs) == len(methods) for case in cases):
+        fewest = min(methods, key=lambda method: sum(method in case.outputs for case in cases))
+        raise UserError(f"The methods have no video in common; name those in {methods[fewest]} as in {cases[0].name}.")
+    return cases
+
+
+def _stem(video: Path, folder: Path) -> str:
+    name = video.relative_to(folder)
+    return path_key((name if video.is_dir() else name.with_suffix("")).as_posix())
+
+
+def _by_stem(folder: Path) -> dict[str, list[Path]]:
+    stems = defaultdict(list)
+    for video in find_videos(folder):
+        stems[_stem(video, folder)].append(video)
+    return stems

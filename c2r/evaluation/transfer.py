@@ -1,0 +1,94 @@
+"""`c2r export-pairs`: pseudo-coarse and real videos for the trainers of VACE and Editto."""
+
+import json
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from c2r.console import progress, say
+from c2r.data.clips import ClipDataModule
+from c2r.data.seeds import derive_seed, pick_look
+from c2r.data.shards import INDEX
+from c2r.errors import UserError
+from c2r.files import STAGING, csv_text, require_vacant, write_json, write_text
+from c2r.generation.coarsen import coarsen
+from c2r.media.frames import Size, resize
+from c2r.media.writing import write_video
+from c2r.models.bridge import Coarsener
+from c2r.models.precision import best_device
+from c2r.models.pretrained import fingerprint
+from c2r.models.tensors import to_frames
+from c2r.prepare.clips import ClipRecipe
+
+NUM_FRAMES = {"vace": 81, "editto": 73}
+INSTRUCTION = "Turn this into photorealistic footage."
+"""Editto is told what to do, and not what it will see."""
+
+
+@dataclass
+class PairExport:
+    """The options are those of the command."""
+
+    bridge: Path
+    videos: Path
+    output: Path
+    trainer: str
+    size: Size
+    num_frames: int | None = None
+    looks: list[str] | None = None
+    prompt: str | None = None
+    limit: int | None = None
+
+    def run(self) -> None:
+        """Work in `OUTPUT.partial`, which a second run picks up, and rename it when it is whole."""
+        num_frames, coarsener = (
+            self.num_frames or NUM_FRAMES[self.trainer],
+            Coarsener.load(self.bridge).to(best_device()),
+        )
+        if num_frames % 4 != 1 or self.size[0] % 16 or self.size[1] % 16:
+            raise UserError(
+                "The trainers would trim these videos; give 4k + 1 --frames and a --size in multiples of 16."
+            )
+        looks = self.looks or coarsener.looks
+        for look in looks:
+            coarsener.bridge.index(look)
+        work = self._claim(
+            [fingerprint(coarsener.parameters()), self.videos.resolve(), self.size, num_frames, looks, self.limit]
+        )
+        clips = ClipDataModule(self._shards(work / "clips", num_frames), self.size, num_frames, batch_size=1)
+        examples, rows, num_bare = clips.examples("train"), [], 0
+        count = min(len(examples), self.limit or len(examples))
+        for position in progress(range(count), "Exporting", count):
+            clip, names = examples[position], [f"{kind}/{position:06d}.mp4" for kind in ("real", "coarse")]
+            if not (work / names[1]).exists():
+                real = to_frames(clip["video"])
+                pseudo = coarsen(coarsener, real, pick_look(looks, clip["seed"]), clips.fps)
+                write_video(work / names[0], real, clips.fps)
+                write_video(work / names[1], (resize(frame, self.size) for frame in pseudo), clips.fps)
+            caption = clip["caption"].strip() if self.trainer == "vace" else ""
+            num_bare += self.trainer == "vace" and not (caption or self.prompt)
+            rows.append((*names, caption or self.prompt or INSTRUCTION))  # the trainers read an empty one as NaN
+        if num_bare:
+            say(f"{num_bare} clips have no caption, so their prompt is '{INSTRUCTION}'; --prompt gives another.")
+        write_text(work / "metadata.csv", csv_text(("video", "vace_video", "prompt"), rows))
+        for leftover in [work / "clips", *work.rglob(f"{STAGING}*")]:
+            shutil.rmtree(leftover, ignore_errors=True)
+        work.replace(self.output.resolve())
+        print(f"{self.output / 'metadata.csv'}: {count} pairs of {num_frames} frames at {clips.fps:g} fps")
+
+    def _claim(self, request: object) -> Path:
+        output = self.output.resolve()
+        work, stamp = output.with_name(f"{output.name}.partial"), {"request": f"{derive_seed(str(request)):016x}"}
+        if not (work / "export.json").is_file() or json.loads((work / "export.json").read_bytes()) != stamp:
+            require_vacant(work, "it is an unfinished export with other settings, so remove it")
+            write_json(work / "export.json", stamp)
+        return work
+
+    def _shards(self, folder: Path, num_frames: int) -> Path:
+        """Footage is first cut into clips, as `c2r prepare` would."""
+        if (self.videos / INDEX).is_file():
+            return self.videos
+        if not folder.exists():
+            shape = {"size": self.size, "num_frames": num_frames, "max_samples": self.limit}
+            ClipRecipe(input=self.videos, output=folder, val=0, test=0, crf=10, **shape).run()  # type: ignore[arg-type]
+        return folder
