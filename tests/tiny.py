@@ -152,7 +152,7 @@ def text_models():
     return tokenizer, UMT5EncoderModel(config)
 
 
-def write_wan(folder, num_experts=2):
+def write_wan(folder, num_experts=2, num_layers=3):
     """Wan as it is published, with its own VAE class, only small."""
     vae = AutoencoderKLWan(
         base_dim=4,
@@ -164,7 +164,8 @@ def write_wan(folder, num_experts=2):
     )
     shape = {"num_attention_heads": 2, "attention_head_dim": 24, "in_channels": 4, "out_channels": 4}
     experts = [
-        WanTransformer3DModel(**shape, text_dim=16, freq_dim=16, ffn_dim=32, num_layers=3) for _ in range(num_experts)
+        WanTransformer3DModel(**shape, text_dim=16, freq_dim=16, ffn_dim=32, num_layers=num_layers)
+        for _ in range(num_experts)
     ]
     scheduler = UniPCMultistepScheduler(prediction_type="flow_prediction", use_flow_sigmas=True, flow_shift=3.0)
     boundary = 0.875 if num_experts == 2 else None
@@ -229,5 +230,7 @@ def command(verb, name, root, output, scale="mini", overlays=(), **overrides):
         "trainer.default_root_dir": output / "logs",
         **{key.replace("__", "."): value for key, value in overrides.items()},
     }
+    if scale == "predecessor":
+        options |= {"model.bridge": None, "model.encoder.name": root / "dinov3", "model.num_reinjections": 2}
     configs = [f"--config={shipped(f'configs/{path}.yaml')}" for path in (f"{name}/{scale}", *overlays)]
     return [verb, *configs, *(f"--{key}={value}" for key, value in options.items() if value is not None)]

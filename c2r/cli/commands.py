@@ -57,3 +57,11 @@ def combine(options: Namespace) -> None:
 
     combine(options.exports[0], options.exports[1], options.output)
     print(options.output)
+
+
+def import_c2r(options: Namespace) -> None:
+    """`c2r import-c2r`."""
+    from c2r.models.predecessor import import_c2r
+
+    import_c2r(options.source, options.output, options.base, options.encoder)
+    print(options.output)

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from c2r.cli import commands
-from c2r.cli.evaluations import add_evaluations
+from c2r.cli.evaluations import add_evaluations, add_experiments, add_export
 from c2r.cli.generation import add_generation
 from c2r.cli.quiet import quiet_libraries
 from c2r.errors import UserError, one_line
@@ -56,8 +56,15 @@ def build_parser() -> argparse.ArgumentParser:
     combine.add_argument("--output", type=Path, required=True, metavar="DIR")
     combine.set_defaults(run=commands.combine)
 
-    add_generation(subparsers)
-    add_evaluations(subparsers)
+    imported = subparsers.add_parser("import-c2r", help="turn the first C2R's released weights into a model")
+    imported.add_argument("source", type=Path, metavar="DIR", help="holds its two .safetensors files")
+    imported.add_argument("--output", type=Path, required=True, metavar="DIR")
+    imported.add_argument("--base", default="Wan-AI/Wan2.1-T2V-14B-Diffusers", help="default: %(default)s")
+    imported.add_argument("--encoder", default="facebook/dinov3-vitb16-pretrain-lvd1689m", help="default: %(default)s")
+    imported.set_defaults(run=commands.import_c2r)
+
+    for add in (add_generation, add_evaluations, add_experiments, add_export):
+        add(subparsers)
     return parser
 
 

@@ -10,12 +10,13 @@ import numpy as np
 import safetensors.torch
 import torch
 import torch.nn.functional as F
+from jsonargparse.typing import ClosedUnitInterval
 from torch import Tensor
 
 from c2r.data.loading import ShardDataModule
 from c2r.data.seeds import pick
-from c2r.data.shards import Sample
-from c2r.data.stream import Batch
+from c2r.data.shards import Sample, Split
+from c2r.data.stream import Batch, Examples, Mixed
 from c2r.errors import UserError
 from c2r.media.frames import Frame, crop
 from c2r.media.reading import read_frames
@@ -52,6 +53,8 @@ class ClipDataModule(ShardDataModule):
         num_workers: int = 0,
         seed: int = 0,
         global_batch_size: int | None = None,
+        paired_path: str | None = None,
+        paired_share: ClosedUnitInterval = 0.01,
     ) -> None:
         """Open the shards.
 
@@ -63,6 +66,8 @@ class ClipDataModule(ShardDataModule):
             num_workers: Loader processes on each rank.
             seed: Decides the order, and everything random about each sample.
             global_batch_size: Samples in an optimiser step, over all devices. Gradient accumulation follows from it.
+            paired_path: Shards made by the paired-clips recipe. Their clips are controlled by their own coarse twins.
+            paired_share: The share of training samples that are drawn from those.
         """
         super().__init__(path, ("clips", "cache"), batch_size, num_workers, seed, global_batch_size)
         self.size, self.num_frames = size, num_frames
@@ -76,19 +81,33 @@ class ClipDataModule(ShardDataModule):
                 f"{path} was cached with size {list(stored_size)} and num_frames {stored_frames}; "
                 "train with those, or cache again."
             )
+        self.paired_share = paired_share
+        self.paired = None if paired_path is None else ClipDataModule(paired_path, size, num_frames, 1, seed=seed)
+        if self.paired and (self.is_cache or not self.paired.index.get("paired") or self.paired.fps != self.fps):
+            raise UserError(
+                f"{paired_path} cannot be mixed with {path}; give paired clips and plain ones, of one rate."
+            )
+
+    def examples(self, split: Split) -> Examples:
+        if self.paired and split == "train":
+            return Mixed(super().examples(split), self.paired.examples(split), self.paired_share)
+        return super().examples(split)
 
     def decode(self, sample: Sample, seed: int) -> Batch:
         if not self.is_cache:
             start = pick(self.index["num_frames"] - self.num_frames + 1, seed, "start")
-            return {"video": self._frames(sample, start), "caption": sample["txt"].decode()}
+            clip: Batch = {"video": self._frames(sample["mp4"], start), "caption": sample["txt"].decode()}
+            if is_paired := "coarse.mp4" in sample:
+                clip["twin"] = self._frames(sample["coarse.mp4"], start)
+            return {"twin": clip["video"], "is_paired": is_paired} | clip if is_paired or self.paired else clip
         tensors = safetensors.torch.load(sample["safetensors"])
         tensors["text"] = F.pad(
             tensors["text"], (0, 0, 0, self.index["made_with"]["text_length"] - len(tensors["text"]))
         )
-        return tensors if "control" in tensors else tensors | {"coarse": self._frames(sample, 0)}
+        return tensors if "control" in tensors else tensors | {"coarse": self._frames(sample["mp4"], 0)}
 
-    def _frames(self, sample: Sample, start: int) -> Tensor:
-        frames = itertools.islice(read_frames(sample["mp4"]), start, start + self.num_frames)
+    def _frames(self, content: bytes, start: int) -> Tensor:
+        frames = itertools.islice(read_frames(content), start, start + self.num_frames)
         video = torch.from_numpy(np.stack([crop(frame, self.size) for frame in frames]))
         if len(video) < self.num_frames:
             raise ValueError(f"its video ends after {start + len(video)} frames")

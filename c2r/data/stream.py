@@ -66,6 +66,19 @@ class Examples(Dataset):
         return torch.stack([self[position][key] for position in range(min(len(self), count))])
 
 
+class Mixed(Examples):
+    """Examples of which a share, chosen by their seeds, give their place to one from another set."""
+
+    def __init__(self, own: Examples, other: Examples, share: float) -> None:
+        super().__init__(own.reader, own.decode, own.seed, own.usable)
+        self.other, self.share = other, share
+
+    def __getitem__(self, position: int) -> Batch:
+        if derive_seed(self.seed, position, "mix") < self.share * 2**63:
+            return self.other[position]
+        return super().__getitem__(position)
+
+
 class Stream(IterableDataset):
     """One rank's share of the endless stream, from position `start`. Batches are dealt to ranks, then to workers."""
 

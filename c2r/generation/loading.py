@@ -11,6 +11,7 @@ from diffusers import ContextParallelConfig
 from c2r.console import say
 from c2r.errors import UserError
 from c2r.generation.presets import apply_preset
+from c2r.models.adapters import NO_CONTEXT_PARALLEL
 from c2r.models.controlled import ControlledWan, ModelExport
 from c2r.models.loras import Lora, add_loras
 from c2r.models.memory import Needs, arrange, free_memory
@@ -47,6 +48,8 @@ class Loading:
         """Load the export in this folder."""
         device = torch.device(self.device or best_device())
         dtype, export = self.dtype or frozen_dtype(device), ModelExport(folder, self.prior)
+        if self.context_parallel and export.manifest["num_reinjections"]:
+            raise UserError(NO_CONTEXT_PARALLEL)
         sampling, needed = apply_preset(self.preset, export.sampling, export.wan)
         loras, wan, clip = [*needed, *self.loras], export.wan, export.clip
         others = sum(lora.file().stat().st_size * len(lora.experts(len(wan.parts))) for lora in loras)

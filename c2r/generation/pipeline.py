@@ -59,14 +59,14 @@ class C2RPipeline:
             loras=[dataclasses.asdict(lora) | {"source": Path(lora.source).name} for lora in loading.loras],
         )
 
-    def __call__(self, video: VideoSource, prompt: str, **options: Any) -> Video:
+    def __call__(self, video: VideoSource, prompt: str, **options: Any) -> Video[Frames]:
         """Generate the whole video in memory. The arguments are those of `lazily`."""
         result = self.lazily(video, prompt, **options)
-        return dataclasses.replace(result, frames=np.stack(list(result.frames)))
+        return Video(np.stack(list(result.frames)), result.fps, result.sound, result.record)
 
     def stream(self, video: VideoSource, prompt: str, **options: Any) -> Iterator[Frame]:
         """Yield the frames one by one. The arguments are those of `lazily`."""
-        return iter(self.lazily(video, prompt, **options).frames)
+        return self.lazily(video, prompt, **options).frames
 
     def lazily(
         self,
@@ -76,7 +76,7 @@ class C2RPipeline:
         show_progress: bool = False,
         on_progress: Callable[[float], None] = lambda _: None,
         **options: Any,
-    ) -> Video:
+    ) -> Video[Iterator[Frame]]:
         """Return a video whose frames are made as they are read, so that its `save` runs in constant memory.
 
         Args:

@@ -1,15 +1,23 @@
 """The control and fusion adapters, and the hook that joins them to a stock Wan."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from c2r.errors import UserError
 from c2r.models.layers import ZeroMLP
+
+REINJECTION_SHARES = (1.0, 0.3)
+"""The weight of re-injected control falls evenly from the first block's to the last one's."""
+NO_CONTEXT_PARALLEL = (
+    "This model re-injects its control, which context parallelism cannot split; use one GPU, or one for each video."
+)
 
 
 @dataclass
@@ -111,10 +119,22 @@ class _Steer:
     def __init__(self, adapter: ExpertAdapter, features: Tensor, influence: Influence) -> None:
         self.adapter, self.features, self.influence = adapter, features, influence
         self.tokens: Tensor | None = None
+        self.weights: Tensor | float = 0.0
+
+    @property
+    def is_off(self) -> bool:
+        return not isinstance(self.weights, Tensor) and self.weights == 0
+
+    def reinject(self, share: float, _block: Any, arguments: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        """Add the control tokens again to a block's input, which is (batch, tokens, width)."""
+        if self.is_off or self.tokens is None:
+            return arguments
+        added = (share * self.weights * self.tokens).flatten(1, 3)
+        return (arguments[0] + added).to(arguments[0].dtype), *arguments[1:]
 
     def __call__(self, embedded: Tensor) -> Tensor:
-        weights = self.influence.weights(embedded.shape[2:])
-        if not isinstance(weights, Tensor) and weights == 0:
+        self.weights = weights = self.influence.weights(embedded.shape[2:])
+        if self.is_off:
             return embedded
         x = embedded.movedim(1, -1).contiguous().float()  # (batch, time, rows, columns, width)
         with torch.autocast(x.device.type, torch.bfloat16, enabled=embedded.dtype == torch.bfloat16):
@@ -123,26 +143,46 @@ class _Steer:
             y = x + self.tokens
             y = y + self.adapter.fusion(y)
         if isinstance(weights, Tensor) or weights != 1:  # the fusion adapter moves tokens even without control
-            y = torch.lerp(x, y, weights)  # type: ignore[arg-type]
+            y = torch.lerp(x, y, weights)
         return y.to(embedded.dtype).movedim(-1, 1)
 
 
 class Adapters(nn.ModuleDict):
     """An `ExpertAdapter` for each of these experts, under its number. They share nothing."""
 
-    def __init__(self, experts: Iterable[int], feature_dim: int, model_dim: int, widths: AdapterWidths) -> None:
+    def __init__(
+        self, experts: Iterable[int], feature_dim: int, model_dim: int, widths: AdapterWidths, num_reinjections: int = 0
+    ) -> None:
+        """The control tokens are added again before each of the first `num_reinjections` blocks."""
         super().__init__({str(expert): ExpertAdapter(feature_dim, model_dim, widths) for expert in experts})
-        self.widths = widths
+        self.widths, self.num_reinjections = widths, num_reinjections
 
+    @contextmanager
     def steering(
         self, experts: Mapping[int, Any], features: Tensor, influence: Influence | None = None
-    ) -> AbstractContextManager[None]:
+    ) -> Iterator[None]:
         """Within this block the experts follow features of shape (batch, frames, rows, columns, dim)."""
         steers = {
             expert: _Steer(cast(ExpertAdapter, self[str(number)]), features, influence or Influence())
             for number, expert in experts.items()
         }
-        return after_patch_embedding(steers)
+        with after_patch_embedding(steers), ExitStack() as hooks:
+            for expert, steer in steers.items() if self.num_reinjections else ():
+                self._require_reachable(expert)
+                shares = torch.linspace(*REINJECTION_SHARES, self.num_reinjections).tolist()
+                for block, share in zip(expert.blocks, shares, strict=False):
+                    hooks.enter_context(block.register_forward_pre_hook(partial(steer.reinject, share)))
+            yield
+
+    def _require_reachable(self, expert: Any) -> None:
+        """A hook added inside a compiled call never fires. `runtime.compile` leaves hooks outside, so that works."""
+        if not 0 < self.num_reinjections <= len(expert.blocks):
+            raise UserError(f"`num_reinjections` is {self.num_reinjections}; give 0 to {len(expert.blocks)}.")
+        if getattr(expert, "_parallel_config", None):
+            raise UserError(NO_CONTEXT_PARALLEL)
+        compiled = (m._compiled_call_impl or hasattr(m, "_orig_mod") for m in (expert, *expert.blocks))
+        if any(compiled):
+            raise UserError("This model re-injects its control, which compiled blocks would drop; do not compile it.")
 
 
 @contextmanager

@@ -21,6 +21,8 @@ def combine(first: Path, second: Path, output: Path) -> None:
         # Two machines may keep the same weights at different paths; the fingerprints tell.
         if high[part] | {"name": None} != low[part] | {"name": None}:
             raise UserError(f"{first} and {second} differ in their `{part}`; train both from one config.")
+    if high["num_reinjections"] != low["num_reinjections"]:
+        raise UserError(f"{first} and {second} differ in their `num_reinjections`; train both from one config.")
     weights = read_weights(first) | read_weights(second)  # each name starts with its expert's number
     settings = {key: value for key, value in high.items() if key not in ("format_version", "kind")}
     settings |= {"expert": None, "licences": high["licences"] | low["licences"]}

@@ -4,10 +4,11 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from c2r.models.bridge import Coarsener
-from c2r.models.encoder import DinoEncoder
+from c2r.models.encoder import DinoEncoder, EncoderSpec
+from c2r.models.exports import licences
 from c2r.models.placement import Placement
 from c2r.models.pretrained import fingerprint
 from c2r.models.prior import VideoPrior
@@ -19,16 +20,28 @@ class Conditioner:
 
     prior: VideoPrior
 
-    def __init__(self, bridge: Path, prior: str, text_length: int) -> None:
-        self.coarsener = Coarsener.load(bridge)
-        self.encoder = DinoEncoder.from_description(self.coarsener.decoder.encoder)
+    def __init__(self, control: Path | EncoderSpec, prior: str, text_length: int) -> None:
+        """`control` is an exported bridge. Given only an encoder, each clip is its own control."""
+        self.coarsener: Coarsener | None = None
+        if isinstance(control, EncoderSpec):
+            self.encoder = DinoEncoder(control).requires_grad_(False).eval()
+        else:
+            self.coarsener = Coarsener.load(control)
+            self.encoder = DinoEncoder.from_description(self.coarsener.decoder.encoder)
+        self.looks = self.coarsener.looks if self.coarsener else ["real"]
+        self.licences = self.coarsener.decoder.licences if self.coarsener else licences(self.encoder.spec.name)
         self.wan = WanFolder(prior)
         self.identity: dict[str, Any] = {
-            "bridge": fingerprint(self.coarsener.parameters()),
+            "bridge": fingerprint((self.coarsener or self.encoder).parameters()),
             "prior": self.wan.fingerprint,
             "text_length": text_length,
         }
         """What the tensors depend on, so that a cache made another way can be refused."""
+
+    @property
+    def makers(self) -> list[nn.Module]:
+        """The bridge's backbone and its decoder, if there is a bridge."""
+        return [self.coarsener.bridge.backbone, self.coarsener.decoder] if self.coarsener else []
 
     def place(self, placement: Placement, experts: list[int], from_cache: bool = False) -> None:
         """Load Wan with these experts, which waits until now because only its shard of them may fit a rank.
@@ -39,8 +52,8 @@ class Conditioner:
         if from_cache and placement.device.type != "cpu":
             placement = dataclasses.replace(placement, offload_text_encoder=True)
         self.prior = VideoPrior.load(self.wan, self.identity["text_length"], placement, experts)
-        placement.put(self.encoder, self.coarsener.decoder)
-        if not from_cache:
+        placement.put(self.encoder, *self.makers[1:])
+        if self.coarsener and not from_cache:
             placement.put(self.coarsener.bridge.backbone)
             self.coarsener.to(placement.device)
 
@@ -48,7 +61,7 @@ class Conditioner:
         """Map one uint8 (frames, 3, height, width) clip to its `latents`, `text` and pseudo-`coarse` frames."""
         return {
             "latents": self.prior.encode_video(video[None])[0],
-            "coarse": self.coarsener(video, look),
+            "coarse": self.coarsener(video, look) if self.coarsener else video,
             "text": self.prior.encode_text([caption])[0],
         }
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -62,25 +63,37 @@ class ControlledWan:
 
     def save(self, folder: Path, wan: WanFolder, bundle_prior: bool, inherited: dict[str, str]) -> None:
         """Export the adapters. With `bundle_prior` the prior is saved beside them; otherwise it is named."""
-        is_whole = len(self.adapters) == len(wan.parts)
-        with write_export(
-            folder,
-            "model",
-            self.adapters.state_dict(),
-            expert=None if is_whole else EXPERT_NAMES[int(next(iter(self.adapters)))],
-            widths=asdict(self.adapters.widths),
-            clip=asdict(self.clip),
-            sampling=asdict(self.sampling),
-            encoder=self.encoder.describe(),
-            prior={
-                "name": None if bundle_prior else locator(wan.name),
-                "fingerprint": wan.fingerprint,
-                "text_length": self.prior.text_length,
-            },
-            licences=inherited | licences(wan.name),
-        ) as partial:
+        manifest = ModelManifest(self.adapters, self.encoder, self.clip, self.sampling, wan, self.prior.text_length)
+        settings = manifest.settings(bundle_prior) | {"licences": inherited | licences(wan.name)}
+        with write_export(folder, "model", self.adapters.state_dict(), **settings) as partial:
             if bundle_prior:
                 wan.copy(partial / BUNDLED_PRIOR)
+
+
+@dataclass
+class ModelManifest:
+    """What a model's `c2r.json` describes."""
+
+    adapters: Adapters
+    encoder: DinoEncoder
+    clip: ClipShape
+    sampling: Sampling
+    wan: WanFolder
+    text_length: int
+
+    def settings(self, bundle_prior: bool) -> dict[str, Any]:
+        """Return all but the licences."""
+        is_whole = len(self.adapters) == len(self.wan.parts)
+        prior = {"fingerprint": self.wan.fingerprint, "text_length": self.text_length}
+        return {
+            "expert": None if is_whole else EXPERT_NAMES[int(next(iter(self.adapters)))],
+            "widths": asdict(self.adapters.widths),
+            "num_reinjections": self.adapters.num_reinjections,
+            "clip": asdict(self.clip),
+            "sampling": asdict(self.sampling),
+            "encoder": self.encoder.describe(),
+            "prior": {"name": None if bundle_prior else locator(self.wan.name), **prior},
+        }
 
 
 class ModelExport:
@@ -104,6 +117,8 @@ class ModelExport:
             DinoEncoder.from_description(self.manifest["encoder"]),
             AdapterWidths(**self.manifest["widths"]),
         )
-        adapters = Adapters(range(len(self.wan.parts)), encoder.dim, self.wan.width, widths)
+        adapters = Adapters(
+            range(len(self.wan.parts)), encoder.dim, self.wan.width, widths, self.manifest["num_reinjections"]
+        )
         load_weights(adapters, self.folder)
         return encoder, adapters.requires_grad_(False).eval()

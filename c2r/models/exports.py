@@ -16,11 +16,14 @@ from c2r.errors import UserError, one_line
 from c2r.files import parse_manifest, require_vacant, staged, write_json
 from c2r.models.pretrained import loading
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "c2r.json"
 WEIGHTS = "weights.safetensors"
 EXPORTED_SUFFIXES = (".json", ".safetensors", ".model")
 """All that is pushed or fetched. The last is a SentencePiece vocabulary."""
+
+NO_DERIVATIVES = "CC BY-NC-ND 4.0"
+"""An export that inherits this may not be passed on."""
 
 _LICENCES = {
     "facebook/dinov2-": "Apache-2.0",
@@ -36,6 +39,8 @@ def licences(*names: str) -> dict[str, str]:
     for name in names:
         if Path(name, MANIFEST).is_file():  # a prior of our own passes on what it inherited
             inherited |= read_export(Path(name), "prior")["licences"]
+        elif Path(name).is_dir() and Path(name, "..", MANIFEST).is_file():  # and so does one bundled in a model
+            inherited |= read_export(Path(name, ".."), "model", "bridge", "decoder", "prior")["licences"]
         else:
             known = (licence for prefix, licence in _LICENCES.items() if name.startswith(prefix))
             inherited[name] = next(known, "see that model's own terms")
@@ -70,9 +75,9 @@ def read_export(folder: Path, *kinds: str) -> dict[str, Any]:
     if not (folder / MANIFEST).is_file():
         raise UserError(f"{folder} has no {MANIFEST}; {fix}.")
     manifest = parse_manifest((folder / MANIFEST).read_bytes(), folder / MANIFEST, kinds, FORMAT_VERSION, fix)
-    if manifest["kind"] == "bridge":
-        manifest.setdefault("recipe", None)
-    return _from_version_1(manifest) if manifest["format_version"] == 1 else manifest
+    for migrate in (_from_version_1, _from_version_2)[manifest["format_version"] - 1 :]:
+        manifest = migrate(manifest)
+    return manifest
 
 
 def _from_version_1(manifest: dict[str, Any]) -> dict[str, Any]:
@@ -81,6 +86,13 @@ def _from_version_1(manifest: dict[str, Any]) -> dict[str, Any]:
         manifest["encoder"]["add_mean"] = False
     implied: dict[str, dict[str, Any]] = {"decoder": {"architecture": "conv"}, "model": {"expert": None}}
     return manifest | implied.get(manifest["kind"], {})
+
+
+def _from_version_2(manifest: dict[str, Any]) -> dict[str, Any]:
+    if "encoder" in manifest:
+        manifest["encoder"]["final_norm"] = False
+    implied: dict[str, dict[str, Any]] = {"bridge": {"recipe": None}, "model": {"num_reinjections": 0}}
+    return implied.get(manifest["kind"], {}) | manifest
 
 
 def read_weights(folder: Path) -> dict[str, Tensor]:

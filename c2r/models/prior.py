@@ -11,6 +11,7 @@ from diffusers import WanPipeline
 from torch import Tensor
 
 from c2r.errors import UserError
+from c2r.models.guidance import projected_guidance
 from c2r.models.placement import Placement
 from c2r.models.precision import full_precision
 from c2r.models.tensors import to_uint8, to_unit
@@ -31,6 +32,7 @@ class Sampling:
         guidance_scale_2: The low-noise expert's guidance, if it differs.
         shift: The shift of the noise levels. By default, the one that the prior's scheduler was saved with.
         size: Generated videos have about as many pixels as this width and height. By default, as in training.
+        apg_momentum: If set, guidance is adaptive projected guidance with this momentum, as the predecessor's is.
     """
 
     num_inference_steps: int = 50
@@ -39,6 +41,7 @@ class Sampling:
     guidance_scale_2: float | None = None
     shift: float | None = None
     size: tuple[int, int] | None = None
+    apg_momentum: float | None = None
 
     def scheduler(self, saved: Any) -> Any:
         """Return the scheduler to use, given the prior's own."""
@@ -159,7 +162,10 @@ class VideoPrior:
             return {"latents": torch.cat([known, state["latents"][:, :, known.shape[2] :]], dim=2)}
 
         is_guided = sampling.guidance_scale > 1
-        with full_precision(self.device):
+        guidance: Any = nullcontext()
+        if is_guided and sampling.apg_momentum is not None:
+            guidance = projected_guidance(self.experts.values(), self.pipeline.scheduler, sampling.apg_momentum)
+        with full_precision(self.device), guidance:
             video = self.pipeline(
                 prompt_embeds=text,
                 negative_prompt_embeds=self.encode_text([sampling.negative_prompt] * len(text)) if is_guided else None,

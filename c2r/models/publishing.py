@@ -9,7 +9,7 @@ from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalToken
 
 from c2r.console import say
 from c2r.errors import UserError, one_line
-from c2r.models.exports import EXPORTED_SUFFIXES, MANIFEST, licences, read_export
+from c2r.models.exports import EXPORTED_SUFFIXES, MANIFEST, NO_DERIVATIVES, licences, read_export
 
 _USES = {
     "model": 'c2r generate coarse.mp4 --model {} --prompt "a city street" --output real.mp4',
@@ -31,6 +31,10 @@ def push_export(
         prior: The same for Wan.
     """
     manifest = read_export(folder, *_USES)
+    if barred := [name for name, terms in manifest["licences"].items() if terms == NO_DERIVATIVES]:
+        raise UserError(
+            f"{folder} comes from {barred[0]}, whose licence ({NO_DERIVATIVES}) bars sharing it; keep it here."
+        )
     ids = {
         manifest[part]["name"]: name
         for part, name in {"encoder": encoder, "prior": prior}.items()
@@ -68,7 +72,7 @@ def _renamed(manifest: dict[str, Any], ids: dict[str, str]) -> dict[str, Any]:
     """Put hub ids in place of folders. Among the licences, any other folder keeps only its last name."""
     parts = {key: manifest[key] for key in ("encoder", "prior") if key in manifest}
     named = {key: part | {"name": ids.get(part["name"], part["name"])} for key, part in parts.items()}
-    inherited = {}
+    inherited: dict[str, str] = {}
     for name, terms in manifest["licences"].items():
         inherited |= (
             licences(ids[name]) if name in ids else {Path(name).name if Path(name).is_absolute() else name: terms}

@@ -2,6 +2,7 @@
 
 import math
 import shutil
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -85,13 +86,16 @@ class WanFolder:
             placement.put(text_encoder)
         return pipeline
 
-    def copy(self, folder: Path) -> None:
-        """Copy the pipeline's files, and nothing else that lies beside them."""
+    def copy(
+        self, folder: Path, copy_file: Callable[[str, str], Any] = shutil.copyfile, without_experts: bool = False
+    ) -> None:
+        """Copy the pipeline's files, and nothing else that lies beside them. `without_experts` keeps their configs."""
         folder.mkdir()
         shutil.copyfile(self.path / WanPipeline.config_name, folder / WanPipeline.config_name)
         for part in self.index:
             if part in {child.name for child in self.path.iterdir()}:
-                shutil.copytree(self.path / part, folder / part, copy_function=shutil.copyfile)
+                weights = shutil.ignore_patterns("*.safetensors*") if without_experts and part in self.parts else None
+                shutil.copytree(self.path / part, folder / part, ignore=weights, copy_function=copy_file)
 
     def _expert(self, part: str, placement: Placement) -> Any:
         """Read each weight straight into its place, so that a rank never holds more than its own shard."""

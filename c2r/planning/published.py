@@ -19,6 +19,14 @@ TRANSFORMERS: dict[str, dict[str, Any]] = {
         "num_attention_heads": 16,
         "num_register_tokens": 4,
     },
+    "facebook/dinov3-vitb16-pretrain-lvd1689m": {
+        "model_type": "dinov3_vit",
+        "hidden_size": 768,
+        "intermediate_size": 3072,
+        "num_hidden_layers": 12,
+        "num_attention_heads": 12,
+        "num_register_tokens": 4,
+    },
     "google-t5/t5-small": {"model_type": "t5"},
 }
 
@@ -36,6 +44,7 @@ RAE_DECODER = {"dim": 1024, "width": 1152, "depth": 28, "mlp_width": 4096, "wind
 _WAN = {"attention_head_dim": 128, "patch_size": (1, 2, 2)}
 WAN: dict[str, tuple[int, dict[str, Any]]] = {
     "Wan-AI/Wan2.2-T2V-A14B-Diffusers": (2, _WAN | {"num_attention_heads": 40, "num_layers": 40, "ffn_dim": 13824}),
+    "Wan-AI/Wan2.1-T2V-14B-Diffusers": (1, _WAN | {"num_attention_heads": 40, "num_layers": 40, "ffn_dim": 13824}),
     "Wan-AI/Wan2.1-T2V-1.3B-Diffusers": (1, _WAN | {"num_attention_heads": 12, "num_layers": 30, "ffn_dim": 8960}),
 }
-"""The number of experts, and their config. Both have UMT5-XXL, and the VAE that `AutoencoderKLWan` is by default."""
+"""The number of experts, and their config. All have UMT5-XXL, and the VAE that `AutoencoderKLWan` is by default."""

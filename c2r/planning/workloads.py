@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from c2r.models.adapters import Adapters, AdapterWidths
 from c2r.models.blocks import blocks_of
 from c2r.models.bridge import Coarsener
-from c2r.models.encoder import FRAMES_PER_PASS
+from c2r.models.encoder import FRAMES_PER_PASS, EncoderSpec
 from c2r.models.perceptual import Perceptual
 from c2r.planning.meter import Cost, measure
 from c2r.planning.networks import EmptyWan, Networks, Settings
@@ -80,11 +81,18 @@ def adapter_workload(networks: Networks, model: Settings, data: Settings) -> Wor
     """`C2RAdapterModule`."""
     runtime = Runtime(**model["runtime"] or {})
     wan = networks.wan(model["prior"], torch.float32 if runtime.wan_dtype == "float32" else torch.bfloat16)
-    encoder, decoder, bridge = networks.bridge(model["bridge"])
+    if model["bridge"]:
+        encoder, decoder, bridge = networks.bridge(model["bridge"])
+        coarsen = partial(Coarsener(bridge, decoder, data["size"]), look=bridge.looks[0])
+        makers: list[nn.Module] = [decoder, bridge]
+    else:
+        encoder, makers = networks.encoder(EncoderSpec(**model["encoder"])).requires_grad_(False), []
     experts, config = [wan.expert] * (1 if model["expert"] else wan.num_experts), wan.expert.config
     with torch.device("meta"):
         width = config.num_attention_heads * config.attention_head_dim
-        adapters = Adapters(range(len(experts)), encoder.dim, width, AdapterWidths(**model["widths"]))
+        adapters = Adapters(
+            range(len(experts)), encoder.dim, width, AdapterWidths(**model["widths"]), model["num_reinjections"]
+        )
         grid = [side // encoder.spec.cell for side in reversed(data["size"])]
         control = torch.empty(data["batch_size"], data["num_frames"], *grid, encoder.dim)
     runtime.save_memory([*blocks_of(wan.expert), *adapters["0"].children()])
@@ -94,21 +102,21 @@ def adapter_workload(networks: Networks, model: Settings, data: Settings) -> Wor
             _denoise(wan, model, data)
 
     costs, video = {"denoiser": measure(step)}, _images(data, data["batch_size"] * data["num_frames"])
-    coarsener, frames = Coarsener(bridge, decoder, data["size"]), video[: data["num_frames"]][:FRAMES_PER_PASS]
+    frames = video[: data["num_frames"]][:FRAMES_PER_PASS]
     if data["cached"] != "features":
-        made = measure(
-            lambda: encoder.control_features(frames if data["cached"] else coarsener(frames, bridge.looks[0]))
-        )
+        made = measure(lambda: encoder.control_features(frames if data["cached"] or not makers else coarsen(frames)))
         costs["controls"] = made.repeated(len(video) / len(frames))
     if not data["cached"]:
         costs |= _encoding(wan, model, data)
     return Workload(
         [adapters],
-        [*experts, wan.vae, wan.text_encoder, encoder, decoder, bridge],
+        [*experts, wan.vae, wan.text_encoder, encoder, *makers],
         _tokens(wan, data),
         costs,
         2 * video.nbytes + control.nbytes,
-        offloaded=[wan.text_encoder, bridge] if data["cached"] else [wan.text_encoder] * runtime.offload_text_encoder,
+        offloaded=[wan.text_encoder, *makers[1:]]
+        if data["cached"]
+        else [wan.text_encoder] * runtime.offload_text_encoder,
         denoisers=experts,
     )
 

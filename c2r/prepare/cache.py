@@ -86,7 +86,7 @@ class CacheRecipe(Recipe):
         seed = sample_seed(self.seed, 0, number)
         with reader.decoding(number) as sample:
             clip, origin = self.clips.decode(sample, seed), json.loads(sample["json"])
-        look = pick_look(self.conditioner.coarsener.looks, seed)
+        look = pick_look(self.conditioner.looks, seed)
         with self.lock:  # other threads decode and compress meanwhile
             tensors = self.conditioner(clip["video"].to(self.device), clip["caption"], look)
             if self.control == "features":

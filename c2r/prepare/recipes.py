@@ -15,6 +15,7 @@ from c2r.errors import UserError, one_line
 
 RECIPES = {
     "clips": "c2r.prepare.clips:ClipRecipe",
+    "paired-clips": "c2r.prepare.paired_clips:PairedClipRecipe",
     "filter-pairs": "c2r.prepare.pairs:FilterPairRecipe",
     "uneven-pairs": "c2r.prepare.editors.uneven:UnevenPairRecipe",
     "folder-pairs": "c2r.prepare.editors.folder:FolderPairRecipe",

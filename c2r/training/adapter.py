@@ -15,6 +15,7 @@ from c2r.models.blocks import blocks_of
 from c2r.models.conditioning import Conditioner
 from c2r.models.controlled import ClipShape, ControlledWan
 from c2r.models.decoder import draw
+from c2r.models.encoder import EncoderSpec
 from c2r.models.placement import Placement
 from c2r.models.prior import Sampling
 from c2r.models.wan import EXPERT_NAMES
@@ -32,7 +33,7 @@ class C2RAdapterModule(Trainable):
     def __init__(
         self,
         prior: str,
-        bridge: Path,
+        bridge: Path | None,
         widths: AdapterWidths,
         text_length: int = 512,
         shift: float = 5.0,
@@ -42,6 +43,8 @@ class C2RAdapterModule(Trainable):
         bundle_prior: bool = False,
         expert: Literal["high_noise", "low_noise"] | None = None,
         runtime: Runtime | None = None,
+        encoder: EncoderSpec | None = None,
+        num_reinjections: int = 0,
     ) -> None:
         """Build a control and a fusion adapter for each expert. Wan itself is loaded when the run is set up.
 
@@ -57,12 +60,18 @@ class C2RAdapterModule(Trainable):
             bundle_prior: Save the prior inside the export, which suits a small one that is not on the hub.
             expert: Load and train only this expert. `c2r combine` joins the two exports.
             runtime: Memory and speed.
+            encoder: In place of a bridge: control each real clip by its own features, as the predecessor does.
+            num_reinjections: Add the control again before each of Wan's first so many blocks, as it also does.
         """
         super().__init__(optimization, export_dir, runtime)
         self.shift, self.bundle_prior, self.sampling = shift, bundle_prior, sampling or Sampling()
-        self.hold_frozen(conditioner=Conditioner(Path(bridge), str(prior), text_length))
+        if (bridge is None) == (encoder is None):
+            raise UserError("Set one of `model.bridge` and `model.encoder`, and leave the other null.")
+        self.hold_frozen(conditioner=Conditioner(encoder or Path(str(bridge)), str(prior), text_length))
         wan, self.expert = self.conditioner.wan, expert
-        self.adapters = Adapters(range(len(wan.parts)), self.conditioner.encoder.dim, wan.width, widths)
+        self.adapters = Adapters(
+            range(len(wan.parts)), self.conditioner.encoder.dim, wan.width, widths, num_reinjections
+        )
         if expert and len(wan.parts) == 1:
             raise UserError(f"{prior} has only one expert; unset `model.expert`.")
         if expert:  # built and dropped, so that the other starts as it would have in company
@@ -75,7 +84,7 @@ class C2RAdapterModule(Trainable):
         self.prior, self.flow = conditioner.prior, RectifiedFlow(conditioner.prior, self.shift)
         blocks = [block for expert in self.prior.experts.values() for block in blocks_of(expert)]
         parts = [part for adapter in self.adapters.values() for part in adapter.children()]
-        makers = (conditioner.encoder, conditioner.coarsener.bridge.backbone, conditioner.coarsener.decoder)
+        makers = (conditioner.encoder, *conditioner.makers)
         self.runtime.apply([*blocks, *parts], [block for network in makers for block in blocks_of(network)])
 
     def identity(self) -> Any:
@@ -95,11 +104,13 @@ class C2RAdapterModule(Trainable):
     def condition(self, batch: Batch) -> Batch:
         """Return `latents`, `control` and `text`: a cache's, or made now with a random look for each clip."""
         if "video" in batch:
-            looks = self.conditioner.coarsener.looks
             clips = zip(batch["video"], batch["caption"], batch["seed"].tolist(), strict=True)
-            batch = default_collate(
-                [self.conditioner(video, caption, pick_look(looks, seed)) for video, caption, seed in clips]
-            )
+            made = [
+                self.conditioner(video, text, pick_look(self.conditioner.looks, seed)) for video, text, seed in clips
+            ]
+            for number in batch["is_paired"].nonzero().flatten().tolist() if "twin" in batch else ():
+                made[number]["coarse"] = batch["twin"][number]
+            batch = default_collate(made)
         if "control" not in batch:
             batch = batch | {"control": default_collate([self.conditioner.control(clip) for clip in batch["coarse"]])}
         return batch
@@ -132,10 +143,11 @@ class C2RAdapterModule(Trainable):
         """Return the pseudo-coarse clips of a conditioned batch. Where a cache kept only their features, draw those."""
         if "coarse" in tensors:
             return tensors["coarse"]
+        assert self.conditioner.coarsener is not None  # only a bridge makes a cache
         return torch.stack([draw(self.conditioner.coarsener.decoder, clip) for clip in tensors["control"]])
 
     def export(self, folder: Path) -> None:
-        self._model().save(folder, self.conditioner.wan, self.bundle_prior, self.conditioner.coarsener.decoder.licences)
+        self._model().save(folder, self.conditioner.wan, self.bundle_prior, self.conditioner.licences)
 
     def _model(self) -> ControlledWan:
         clip = ClipShape(self.data.size, self.data.num_frames, self.data.fps)

@@ -103,7 +103,8 @@ class _Checks(Callback):
         some = slice(None, None, math.ceil(len(video) / MAX_ROWS))
         # Clips have no true coarse twin, so the bridge's stands in for one.
         panels = {"real": video[some], "pseudo-coarse": module.coarse_frames(tensors)[0, some]}
-        self._decoding("adapter", conditioner.encoder, conditioner.coarsener.decoder, panels)
+        if conditioner.coarsener:
+            self._decoding("adapter", conditioner.encoder, conditioner.coarsener.decoder, panels)
         for expert in prior.experts:
             inputs = (expert, tensors["latents"], tensors["text"], [0])
             plain = module.flow.denoised(*inputs)

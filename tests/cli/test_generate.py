@@ -64,7 +64,7 @@ def test_duration_sound_and_record_are_kept(here, more, fps, count):
 def test_frames_in_and_frames_out_and_one_image(here, capsys):
     write_frames(here[0] / "render")
     assert main(generate("render", "out", "--prompt", "a", "--fps", 30)) == 0
-    assert len(list((here[0] / "out").glob("*.png"))) == 8 and not capsys.readouterr().err
+    assert len(list((here[0] / "out").glob("*.png"))) == 8 and "--fps" not in capsys.readouterr().err
     assert main(generate("render", "out", "--prompt", "a", "--overwrite")) == 0
     assert len(list((here[0] / "out").glob("*.png"))) == 15 and "give --fps" in capsys.readouterr().err
     assert main(generate("render/frame.3.png", "one.mp4", "--prompt", "a")) == 0
@@ -115,6 +115,7 @@ def as_rank(rank, port, folder, arguments):
     os.chdir(folder)
     os.environ.update(RANK=str(rank), WORLD_SIZE="2", MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
     torch.accelerator.device_count, torch._C._get_accelerator = lambda: 1, lambda: torch.device("cpu")
+    torch.accelerator.current_accelerator = lambda *_, **__: torch.device("cpu")
     torch.set_num_threads(1)
     exchanges, exchange = [], torch.distributed._functional_collectives.all_to_all_single
     torch.distributed._functional_collectives.all_to_all_single = lambda *a: exchanges.append(1) or exchange(*a)

@@ -101,9 +101,7 @@ def test_each_control_is_its_own_and_the_decoded_one_is_the_products(trained):
     video, caption, _ = made["own"]
     assert all(torch.equal(one[0], video) for one in made.values())
     assert len({one[2].numpy().tobytes() for one in made.values()}) == 4
-    products = (
-        conditioner.control(conditioner(video, caption, look)["coarse"]) for look in conditioner.coarsener.looks
-    )
+    products = (conditioner.control(conditioner(video, caption, look)["coarse"]) for look in conditioner.looks)
     assert any(torch.equal(made["decoded"][2], control) for control in products)
     stills = list(
         controls.from_pairs(conditioner, PairDataModule(trained / "pairs", tiny.SIZE, 1, max_images=2), clips)

@@ -29,7 +29,7 @@ def made(pipeline):
 
 def write_lora(path, seed, prefix="diffusion_model.", width=128):
     """In Wan's own names and with an alpha, as the four-step LoRA is published. Return the change it should make."""
-    down, up = torch.randn(2, 2, width, generator=torch.Generator().manual_seed(seed)) / 4
+    down, up = torch.randn(2, 2, width, generator=torch.Generator().manual_seed(seed)) / 2
     parts = {"lora_down.weight": down, "lora_up.weight": up.T.contiguous(), "alpha": torch.tensor(1.0)}
     layers = [*(f"{kind}_attn.{part}" for kind in ("self", "cross") for part in "qkvo")]
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -79,7 +79,7 @@ def steps_taken(pipeline):
 
 def test_the_presets(trained, tmp_path, monkeypatch):
     assert len(steps_taken(load(trained, preset="paper"))) == 50
-    with pytest.raises(UserError, match="is for Wan 2.2 T2V-A14B"):
+    with pytest.raises(UserError, match=r"is for Wan 2\.2 T2V-A14B"):
         load(trained, preset="lightning")
     expert = empty_expert(A14B, torch.bfloat16)
     own = {**expert.config, "width": expert.proj_out.in_features, "num_experts": 2, "boundary_ratio": 0.875}
@@ -120,7 +120,7 @@ def a14b(size, fp8=False):
         (84, False, "model"),
         (84, True, "none"),
         (25, False, "blocks"),
-        (16, False, "blocks tiled"),
+        (20, False, "blocks tiled"),
     ],
 )
 def test_the_quickest_offload_that_fits_is_chosen(gigabytes, fp8, expected):

@@ -79,8 +79,10 @@ def datasets(tmp_path_factory):
 
 def test_dl3dv(datasets, tmp_path):
     assert main(tiny.prepare("dl3dv", datasets / "dl3dv", tmp_path / "out", *SHORT)) == 0
-    assert Counter(origin["scene"] for origin in tiny.origins(tmp_path / "out")) == dict.fromkeys(HASHES[:3], 3)
-    reasons = ["scenes that DL3DV marks as problems", "videos that are too short", "HDR videos", "unreadable files"]
+    assert Counter(origin["scene"] for origin in tiny.origins(tmp_path / "out")) == dict.fromkeys(
+        [*HASHES[:3], HASHES[5]], 3
+    )
+    reasons = ["scenes that DL3DV marks as problems", "videos that are too short", "unreadable files"]
     assert read_index(tmp_path / "out", "clips")["skipped"] == dict.fromkeys(reasons, 1)
 
 

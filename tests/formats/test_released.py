@@ -1,4 +1,4 @@
-"""What release 0.1.0 wrote still opens. `version_1.json` outlines the files of a run of that release."""
+"""What earlier releases wrote still opens. `version_N.json` outlines the files of a run of 0.N.0."""
 
 import json
 import shutil
@@ -16,13 +16,12 @@ from tests import processes, tiny
 from tests.formats import outlines
 
 
-@pytest.fixture(scope="module")
-def old(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("version-1")
+@pytest.fixture(scope="module", params=[1, 2])
+def old(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(f"version-{request.param}")
     outlines.write_pretrained(folder)
-    for name, content in outlines.fill(
-        json.loads(Path(__file__).with_name("version_1.json").read_bytes()), folder
-    ).items():
+    outline = json.loads(Path(__file__).with_name(f"version_{request.param}.json").read_bytes())
+    for name, content in outlines.fill(outline, folder).items():
         path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         write = {".json": lambda c, p: p.write_text(json.dumps(c)), ".safetensors": save_file, ".ckpt": torch.save}
@@ -35,7 +34,8 @@ def test_exports_open_whole(old):
     networks = {"bridge": coarsener.bridge, "bridge/decoder": coarsener.decoder, "model": pipeline.model.adapters}
     for name, network in networks.items():
         torch.testing.assert_close(network.state_dict(), load_file(old / name / "weights.safetensors"), rtol=0, atol=0)
-    assert not pipeline.model.encoder.spec.add_mean
+    assert not (pipeline.model.encoder.spec.add_mean or pipeline.model.encoder.spec.final_norm)
+    assert not pipeline.model.adapters.num_reinjections and coarsener.recipe is None
     assert pipeline(tiny.panning_video(0, 6), "a room").frames.shape == (6, 32, 48, 3)
 
 
