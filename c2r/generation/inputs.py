@@ -26,8 +26,7 @@ class Inputs:
         self.rate: float | Fraction = self.resampled_to or self.video.info.fps
         self.num_frames = self.video.info.num_frames(self.rate)
         self.mask = None if options.mask is None else OpenVideo(options.mask, self.video.info.fps, MAX_SECONDS)
-        self.is_still_mask = self.mask is not None and self.mask.info.count == 1
-        if self.mask and not self.is_still_mask and self.mask.info.num_frames(self.rate) != self.num_frames:
+        if self.mask and self.mask.info.count > 1 and self.mask.info.num_frames(self.rate) != self.num_frames:
             mask, own = self.mask.info, self.video.info
             raise UserError(
                 f"The mask {self.mask} has {mask.count} frames ({float(mask.duration):.2f} s) but {self.video} has "

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from c2r.console import progress
+from c2r.errors import UserError
 from c2r.generation.inputs import Inputs
 from c2r.generation.joins import ColourAnchor, Overlap, joined
 from c2r.generation.loading import Loading
@@ -119,24 +120,28 @@ class _Run:
         """Each shot comes out as it would if it were given alone."""
         model, shown = self.model, self.inputs.video.info.size
         num_pixels = math.prod(self.sampling.size or model.clip.size)
-        coarse = self.inputs.frames(
-            fit_size(shown, num_pixels, math.lcm(model.prior.size_multiple, model.encoder.spec.cell))
-        )
-        self.text = model.prior.encode_text([self.prompt])
-        for shot in shots(coarse) if self.is_controlled else [(np.zeros_like(frame) for frame in coarse)]:
-            self.generator, self.anchor = torch.Generator().manual_seed(self.options.seed), ColourAnchor()
-            for frame in joined(shot, model.clip.num_frames, self.overlap, self._window):
-                self.num_done += 1
-                yield resize(frame, fit_size(shown, num_pixels, 2))
+        multiple = math.lcm(model.prior.size_multiple, model.encoder.spec.cell)
+        coarse = self.inputs.frames(fit_size(shown, num_pixels, multiple))
+        try:
+            self.text = model.prior.encode_text([self.prompt])
+            for shot in shots(coarse) if self.is_controlled else [(np.zeros_like(frame) for frame in coarse)]:
+                self.generator, self.anchor = torch.Generator().manual_seed(self.options.seed), ColourAnchor()
+                for frame in joined(shot, model.clip.num_frames, self.overlap, self._window):
+                    self.num_done += 1
+                    yield resize(frame, fit_size(shown, num_pixels, 2))
+        except torch.OutOfMemoryError as error:
+            raise UserError("The GPU ran out of memory; free some, or add --offload blocks or --fp8.") from error
 
     def _window(self, window: Frames, start: Frames | None) -> Frames:
         prior, length, options = self.model.prior, self.model.clip.num_frames, self.options
         pinned = None if start is None else to_tensor(start[None], prior.device)
 
-        def on_step(share: float) -> None:
-            self.on_progress(min(1.0, (self.num_done + share * min(len(window), stride)) / self.inputs.num_frames))
+        is_last = len(window) < length or self.num_done + length == self.inputs.num_frames
+        num_fresh = len(window) if is_last else length - self.overlap.num_pinned - self.overlap.num_faded
 
-        stride = length - self.overlap.num_pinned - self.overlap.num_faded
+        def on_step(share: float) -> None:
+            self.on_progress(min(1.0, (self.num_done + share * num_fresh) / self.inputs.num_frames))
+
         if self.is_controlled:
             coarse, mask = to_tensor(pad(window, length), prior.device).tensor_split([3], dim=1)
             influence = Influence(

@@ -43,6 +43,8 @@ class Generation:
         if not (videos := request.videos_within()):
             job, self.shares_windows = request.single(), self.num_ranks > 1
             self._check(job, self.overwrite)
+            if self.options.fps and job.source.is_file():
+                say(f"{job.source} has a rate of its own, so --fps is not used.")
             with self._process_group():
                 self._make(job)
             return

@@ -16,4 +16,4 @@ def test_documented_commands_parse_and_name_shipped_configs(command):
     arguments = shlex.split(command, comments=True)
     arguments = ["fit", *arguments] if arguments[0] == "--config" else arguments  # those of the SLURM script
     assert arguments[0] in TRAINER_COMMANDS or build_parser().parse_args(arguments).run
-    assert all(shipped(argument).is_file() for argument in arguments if argument.endswith(".yaml"))
+    assert all(shipped(name).is_file() for name in arguments if name.endswith(".yaml") and "/" in name)

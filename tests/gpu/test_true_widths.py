@@ -1,5 +1,6 @@
 """Real steps on a GPU, at the published models' widths with random weights. Nothing is downloaded."""
 
+import gc
 import math
 
 import pytest
@@ -9,7 +10,9 @@ from safetensors.torch import load_file
 from c2r import C2RPipeline
 from c2r.cli.main import main
 from c2r.evaluation.curves import read_curves
+from c2r.models.memory import OFFLOADS, Needs
 from c2r.models.precision import best_device
+from c2r.models.wan import WanFolder
 from tests import processes, tiny, true_size
 
 pytestmark = pytest.mark.gpu
@@ -74,3 +77,22 @@ def test_the_text_encoder_stays_off_the_card_and_the_export_generates(models, tm
 
 def test_check_finds_the_untrained_model_equal_to_wan(models, tmp_path):
     assert main(true_size.command("check", "adapter/paper", models, tmp_path, *SHORT, *CLIPS, "--min-psnr=0")) == 0
+
+
+def test_every_offload_generates_the_same_video_within_its_estimate(models, tmp_path):
+    fit("adapter/paper", models, tmp_path)
+    video, made = tiny.panning_video(0, 12, (416, 240)), {}
+    for offload in OFFLOADS:
+        gc.collect()
+        before = torch.cuda.memory_allocated()
+        torch.cuda.reset_peak_memory_stats()
+        pipeline = C2RPipeline.from_pretrained(tmp_path / "export", offload=offload)
+        made[offload] = pipeline(video, "a room", mask=video, strength=0.9).frames.astype(int)
+        networks = (pipeline.model.encoder, pipeline.model.adapters)
+        others = sum(p.nbytes for network in networks for p in network.parameters())
+        needs = Needs.of(WanFolder(str(models / "paper")), (416, 240), 9, torch.bfloat16, False, others)
+        assert torch.cuda.max_memory_allocated() - before < needs.peak(offload, False)
+        del pipeline, networks
+    assert all(abs(frames - made["none"]).mean() < 1 for frames in made.values())
+    small = C2RPipeline.from_pretrained(tmp_path / "export", offload="blocks", fp8=True)
+    assert abs(small(video, "a room", mask=video, strength=0.9).frames - made["none"]).mean() < 10
