@@ -31,7 +31,8 @@ def evaluate_gap(bridge: Path, videos: VideoSet, renders: VideoSet, output: Path
     pictures: dict[str, list[Frame]] = defaultdict(list)
 
     def add(name: str, frames: Frames) -> None:
-        moments[name] += Moments.of(encoder.control_features(to_tensor(frames, device)))
+        features = encoder.control_features(to_tensor(frames, device))
+        moments[name] += Moments.of(features - features.mean((1, 2), keepdim=True))  # that mean is mostly the scene's
         if len(pictures[name]) < NUM_SHOWN:
             pictures[name].append(frames[len(frames) // 2].copy())
 

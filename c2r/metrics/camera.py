@@ -19,8 +19,12 @@ SEGMENT = 8
 """Frames between the two views of a pose: half a second, enough for parallax, yet most corners stay in sight."""
 FIELD_OF_VIEW = 60
 """Degrees across the longer side. It is not known, and is taken to be the same in both videos."""
-MIN_TRACKS, MIN_AGREEING, TOLERANCE = 20, 0.5, 0.5
-"""A pose needs so many tracks, and this share of them within so many pixels of it."""
+MIN_TRACKS, TOLERANCE, MAX_MISS = 20, 0.5, 4.0
+"""A pose needs so many tracks. They are good to about so many pixels, and a turn that misses by more is no fit."""
+PARALLAX = 4.0
+"""Travel must explain the tracks this many times better than a turn alone. On noise it does about twice as well."""
+NUM_DIRECTIONS, NUM_ROUNDS, DAMPING = 500, 8, 1e-4
+_GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 Points = NDArray[Any]
 
 
@@ -53,24 +57,45 @@ def _tracks(greys: list[NDArray[Any]]) -> tuple[Points, Points]:
 
 
 def recover(before: Points, after: Points, size: tuple[int, ...]) -> Move | None:
-    """Explain matched pixels by a turn alone if that will do, and otherwise by an essential matrix."""
+    """Explain matched pixels by a turn alone if that will do, and otherwise by a turn and a direction of travel."""
     if len(before) < MIN_TRACKS:
         return None
     focal = max(size) / 2 / math.tan(math.radians(FIELD_OF_VIEW / 2))
-    first, second = ((points - (np.array(size) - 1) / 2) / focal for points in (before, after))
-    rays = [np.column_stack([points, np.ones(len(points))]) for points in (first, second)]
+    rays = (np.column_stack([p - (np.array(size) - 1) / 2, np.full(len(p), focal)]) for p in (before, after))
     old, new = (ray / np.linalg.norm(ray, axis=1, keepdims=True) for ray in rays)
-    errors = np.ones(len(old))
-    for _ in range(10):  # reweighting, so that things which move on their own count for little
-        turn = Rotation.align_vectors(new, old, 1 / (errors + TOLERANCE) ** 2)[0]
-        errors = np.linalg.norm(turn.apply(old) - new, axis=1) * focal
-    if np.mean(errors < TOLERANCE) >= MIN_AGREEING:
+    noise, errors = TOLERANCE / focal, np.ones(len(old))
+    for _ in range(NUM_ROUNDS):  # reweighting, so that things which move on their own count for little
+        turn = Rotation.align_vectors(new, old, 1 / (errors**2 + noise**2))[0]
+        errors = np.linalg.norm(turn.apply(old) - new, axis=1)
+    if np.median(errors) < noise:
         return Move(turn, np.zeros(3))
-    essential, agree = cv2.findEssentialMat(first, second, np.eye(3), cv2.USAC_ACCURATE, 0.999, TOLERANCE / focal)
-    if essential is None or essential.shape != (3, 3) or np.mean(agree > 0) < MIN_AGREEING:
-        return None
-    _, rotation, direction, *_ = cv2.recoverPose(essential, first, second, np.eye(3), distanceThresh=1e4, mask=agree)
-    return Move(Rotation.from_matrix(rotation), direction.ravel())
+    rest, direction, misses = _travel(turn.apply(old), new, noise)
+    if np.median(errors) > PARALLAX * np.median(misses):
+        return Move(rest * turn, direction)
+    return Move(turn, np.zeros(3)) if np.median(errors) < MAX_MISS / focal else None
+
+
+def _travel(old: Points, new: Points, noise: float) -> tuple[Rotation, Points, Points]:
+    """Try every direction t, and return the best with its small turn ω and each ray's miss.
+
+    A ray can only slide within its plane with t. With n that plane's normal, n · (new − old) = ω · (old × n), which is
+    linear in ω. Over so short a way, a five-point RANSAC gives a different answer for every change in the tracks.
+    """
+    heights, angles = (np.arange(NUM_DIRECTIONS) + 0.5) / NUM_DIRECTIONS, np.arange(NUM_DIRECTIONS) * _GOLDEN_ANGLE
+    directions = np.stack([np.cos(angles), np.sin(angles), heights / np.sqrt(1 - heights**2)], 1)
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    normals = np.cross(directions[:, None], new)
+    normals /= np.linalg.norm(normals, axis=-1, keepdims=True) + 1e-9
+    levers, targets = np.cross(old, normals), (normals * (new - old)).sum(-1, keepdims=True)
+    misses = targets
+    for _ in range(NUM_ROUNDS):
+        weighted = (levers / (1 + (misses / noise) ** 2)).mT
+        turns = np.linalg.solve(weighted @ levers + DAMPING * len(old) * np.eye(3), weighted @ targets)
+        misses = targets - levers @ turns
+    best = np.log1p((misses / noise) ** 2).sum((1, 2)).argmin()
+    rest = Rotation.from_rotvec(turns[best, :, 0])
+    is_forward = np.median((new - rest.apply(old)) @ directions[best]) > 0  # or the scene would be behind the camera
+    return rest, directions[best] * (1 if is_forward else -1), np.abs(misses[best, :, 0])
 
 
 def _recovered(video: Clip, reference: Clip) -> list[tuple[Move, Move]]:
