@@ -115,6 +115,8 @@ def _generate(options: Namespace) -> None:
 def _ui(options: Namespace) -> None:
     if not find_spec("gradio"):
         raise UserError("The page needs Gradio; install c2r with its extra, as in: pip install '.[ui]'")
+    if (options.port or 0) > 65535:
+        raise UserError(f"--port is {options.port}; give one up to 65535.")
 
     from c2r.generation.ui import serve
 
@@ -136,7 +138,7 @@ def _coarsen(options: Namespace) -> None:
 
     coarsener = Coarsener.load(locate_export(options.bridge)).to(best_device())
     frames = coarsen(coarsener, real.source, options.look, real.info.fps, show_progress=True)
-    Video(frames, real.info.fps, real.file).save(options.output)
+    Video(frames, real.info.fps, real.sound).save(options.output)
     print(options.output)
 
 

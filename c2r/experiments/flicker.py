@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +14,7 @@ from c2r.errors import UserError
 from c2r.evaluation.flicker import FlickerTable, held_out_pairs, name_bridges
 from c2r.evaluation.reports import result_files
 from c2r.evaluation.videos import Cut, VideoSet
+from c2r.experiments import samples
 from c2r.experiments.settings import stack
 from c2r.experiments.workspace import Workspace, set_aside
 from c2r.files import shipped
@@ -49,37 +51,43 @@ class FlickerExperiment:
         """Train on this machine, in minutes."""
         held_out = self.settings["held_out"]
         cut = Cut(tuple(self.settings["size"]), held_out["num_frames"], held_out["fps"])
+        bridges = self.given or self._folders(self.output / "mini/bridges", self.settings["recipes"])
+        if self.footage and (self.given or self.index):
+            videos = self._unseen(self.footage)
+            self._train(bridges, None, cut)
+            self._score(bridges, videos, cut)
+            return
+        scenes = self._train(bridges, self.footage, cut)
+        with tempfile.TemporaryDirectory() as scratch:
+            if not self.footage:
+                samples.write_samples(Path(scratch))
+            footage = self.footage or Path(scratch)
+            self._score(bridges, VideoSet(footage, MAX_VIDEOS, _files_of(footage, scenes).__contains__), cut)
+
+    def _train(self, bridges: dict[str, Path], footage: Path | None, cut: Cut) -> list[str]:
+        """Train those that are missing, on the user's pairs or on pairs cut from footage. Return its test scenes."""
+        if self.given:
+            return samples.HELD_OUT
         looks = self.index["looks"] if self.index else list(LOOKS)
-        if self.look and not self.given and self.look not in looks:
+        if self.look and self.look not in looks:
             raise UserError(f"There are no pairs in the look '{self.look}'; choose from {', '.join(looks)}.")
         if self.pairs:
-            next(held_out_pairs(self.pairs, self.look or looks[0], cut.size))  # not to learn at the end of none
-        is_cut_here = not (self.index or self.given)
-        trained_on = [shard["sha256"] for shard in self.index["shards"]] if self.index else None
-        # Footage that is only scored does not decide what is trained.
-        work = Workspace(
-            self.output / "mini", self.footage if is_cut_here else None, self.settings | {"on": trained_on}
-        )
-        stages, bridges = work.cutting(*["pairs"] * is_cut_here), self.given
-        if not bridges:
-            bridges = self._folders(work.output / "bridges", self.settings["recipes"])
-            pairs, decoder = self.pairs or work.data / "pairs", work.output / "decoder"
-            stages["decoder"] = (decoder, partial(work.fit, "decoder", pairs, decoder, {}))
-            for name, export in bridges.items():
-                logs = work.output / "logs" / name
-                options = {"model.decoder": decoder, "model.looks": json.dumps(looks), "trainer.default_root_dir": logs}
-                if name in PAPER_RECIPES:
-                    options["data.batch_size"] = self.settings["paper_batch_size"]
-                stages[name] = (export, partial(work.fit, "bridge", pairs, export, options, [_overlay(name)]))
-        work.run(stages)
-        if self.footage and not is_cut_here:
-            self._score(bridges, self._unseen(self.footage), cut)
-        else:
-            self._score(
-                bridges,
-                VideoSet(work.footage, MAX_VIDEOS, _files_of(work.footage, work.splits["test"]).__contains__),
-                cut,
-            )
+            next(held_out_pairs(self.pairs, self.look or looks[0], cut.size))  # refuses now if there are none
+        decisive = {key: value for key, value in self.settings.items() if key not in ("recipes", "size", "vgg")}
+        decisive["on"] = [shard["sha256"] for shard in self.index["shards"]] if self.index else None
+        work = Workspace(self.output / "mini", footage, decisive)
+        pairs, decoder = self.pairs or work.data / "pairs", work.output / "decoder"
+        stages = {} if self.pairs else work.cutting("pairs")
+        stages["decoder"] = (decoder, partial(work.fit, "decoder", pairs, decoder, {}))
+        for name, export in bridges.items():
+            logs = work.output / "logs" / name
+            options = {"model.decoder": decoder, "model.looks": json.dumps(looks), "trainer.default_root_dir": logs}
+            if name in PAPER_RECIPES:
+                options["data.batch_size"] = self.settings["paper_batch_size"]
+            stages[name] = (export, partial(work.fit, "bridge", pairs, export, options, [_overlay(name)]))
+        if not all(export.exists() for export in bridges.values()):
+            work.run(stages)
+        return work.splits["test"]
 
     def paper(self) -> None:
         """Score the bridges that exist, and say how to train the rest."""

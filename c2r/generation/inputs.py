@@ -40,7 +40,7 @@ class Inputs:
             yield from frames
             return
         own_rate = self.resampled_to is None and self.mask.info.count == self.num_frames
-        masks, mask = self.mask.frames(None if own_rate else self.rate, size, background=0), None
+        masks, mask = self.mask.frames(None if own_rate else self.rate, size, is_mask=True), None
         for frame in frames:
             mask = next(masks, mask)
             assert mask is not None

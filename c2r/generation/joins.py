@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -41,12 +42,17 @@ class ColourAnchor:
         leeway = LEEWAY * np.abs(asked - self.first[1]).max()
         mean, contrast = own.clip(self.first[0] - leeway, self.first[0] + leeway)
         levels = (np.arange(256)[:, None] - own[0]) * (contrast + 1) / (own[1] + 1) + mean
-        return np.rint(levels).clip(0, 255).astype(np.uint8)[made, np.arange(3)]
+        table = np.rint(levels).clip(0, 255).astype(np.uint8)[None]
+        return np.asarray(cv2.LUT(_stacked(made), table)).reshape(made.shape)
+
+
+def _stacked(frames: Frames) -> Frame:
+    return frames.reshape(-1, *frames.shape[2:])
 
 
 def _statistics(frames: Frames) -> NDArray[np.float64]:
-    pixels = frames[:, ::2, ::2, :3].reshape(-1, 3)
-    return np.stack([pixels.mean(0), pixels.std(0)])
+    """Return the means and the deviations of red, green and blue."""
+    return np.array(cv2.meanStdDev(_stacked(frames)))[:, :3, 0]
 
 
 def joined(

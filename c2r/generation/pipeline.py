@@ -96,7 +96,7 @@ class C2RPipeline:
         record = {"prompt": prompt, **self.record, **vars(asked), **{name: getattr(sampling, name) for name in given}}
         record |= {"mask": asked.mask is not None, "fps": float(inputs.rate)}
         shown = progress(frames, "Generating", inputs.num_frames) if show_progress else frames
-        return Video(shown, inputs.rate, inputs.video.file, record)
+        return Video(shown, inputs.rate, inputs.video.sound, record)
 
 
 class _Run:

@@ -118,7 +118,7 @@ def side_by_side(inputs: Inputs, output: Path) -> Video:
     pairs = zip(
         inputs.video.frames(inputs.resampled_to, made.info.size), made.frames(None, made.info.size), strict=False
     )
-    return Video((np.hstack(pair) for pair in pairs), inputs.rate, inputs.video.file)
+    return Video((np.hstack(pair) for pair in pairs), inputs.rate, inputs.video.sound)
 
 
 @contextmanager

@@ -36,10 +36,10 @@ def opened(source: Path | bytes) -> Iterator[InputContainer]:
                 stream = next(iter(container.streams.video), None)
                 if stream is None or stream.disposition & av.stream.Disposition.attached_pic:  # an album's cover
                     raise EOFError
-                if stream.codec_context is None:
+                if (codec := stream.codec_context) is None:
                     raise UserError(f"{name} is in a codec that FFmpeg cannot read; export it as H.264.")
-                if stream.width * stream.height > MAX_PIXELS:
-                    raise UserError(f"{name} is {stream.width}×{stream.height}; scale it to 8192×8192 or less.")
+                if codec.width * codec.height > MAX_PIXELS:
+                    raise UserError(f"{name} is {codec.width}×{codec.height}; scale it to 8192×8192 or less.")
                 yield container
     except EOFError as error:
         raise UserError(f"{name} has no picture in it; give a video or an image.") from error

@@ -31,13 +31,16 @@ def quarter_turns(frame: av.VideoFrame) -> int:
     return round(frame.rotation / 90) % 4
 
 
-def to_rgb(frame: av.VideoFrame, size: Size, reformatter: VideoReformatter, background: int = BACKGROUND) -> Frame:
-    """Convert a picture, and stretch it to the displayed `size`."""
-    turns = quarter_turns(frame)
+def to_rgb(frame: av.VideoFrame, size: Size, reformatter: VideoReformatter, is_mask: bool = False) -> Frame:
+    """Convert a picture, and stretch it to the displayed `size`. A mask lies over black, and is not tone-mapped."""
+    turns, background = quarter_turns(frame), 0 if is_mask else BACKGROUND
     width, height = size[::-1] if turns % 2 else size
     pixels: NDArray[Any]
     if frame.format.name.endswith(("f16le", "f32le")):
-        pixels = resize(_over(*_from_floats(frame), background), (width, height))
+        light, alpha = _from_floats(frame)
+        pixels = resize(
+            _over(255 * light.clip(0, 1) if is_mask else _to_srgb(light), alpha, background), (width, height)
+        )
     elif frame.color_trc in (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67):
         signal = reformatter.reformat(frame, width, height, "rgb48le", interpolation=_SCALING).to_ndarray()
         pixels = _over(_to_srgb(_hdr_light(signal, frame.color_trc)), _OPAQUE, background)
@@ -64,7 +67,7 @@ def _from_floats(frame: av.VideoFrame) -> tuple[Light, Light]:
         planes = [planes[part.plane] for part in parts]
     light = np.nan_to_num(np.stack([plane[:, : frame.width] for plane in planes], -1)).astype(np.float32).clip(0, 1e4)
     light, alpha = (light[..., :-1], light[..., -1:].clip(0, 1)) if len(parts) % 2 == 0 else (light, _OPAQUE)
-    return np.broadcast_to(_to_srgb(light / np.maximum(alpha, 1e-4)), (*light.shape[:2], 3)), alpha
+    return np.broadcast_to(light / np.maximum(alpha, 1e-4), (*light.shape[:2], 3)), alpha
 
 
 def _hdr_light(signal: NDArray[Any], transfer: int) -> Light:

@@ -16,7 +16,7 @@ from c2r.console import say_once
 from c2r.errors import UserError
 from c2r.media.containers import name_of, opened
 from c2r.media.frames import Frame, Size, resize, size_of
-from c2r.media.pixels import BACKGROUND, quarter_turns, to_rgb
+from c2r.media.pixels import quarter_turns, to_rgb
 from c2r.media.sequences import FrameFolder
 
 VIDEO_SUFFIXES = frozenset({".avi", ".gif", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".mts", ".webm"})
@@ -84,8 +84,9 @@ def probe(source: Readable, trust_header: bool = False, max_seconds: float | Non
                 count += 1
         if first is None:
             raise EOFError
-        promised = stream.frames * (stream.time_base or 0) if container.format.name == "avi" else stated
-        if promised and not trust_header and (is_torn or end < promised - _SLACK - 2 * duration / count):
+        is_short = stated is not None and end < stated - _SLACK - 2 * duration / count
+        # An AVI counts held frames that it does not store, so only a torn last packet tells.
+        if not trust_header and (is_short or (is_torn and (stated or container.format.name == "avi"))):
             raise UserError(f"{name_of(source)} is cut short, at {float(end):.2f} s; copy or export it again.")
         rate = Fraction(str(stream.guessed_rate or 0))  # timestamps in milliseconds would make 30 into 30.003
         fps = rate if abs(duration * rate - count) < Fraction(1, 4) else count / duration
@@ -97,7 +98,7 @@ def read_frames(
     fps: float | Fraction | None = None,
     size: Size | None = None,
     first: int = 0,
-    background: int = BACKGROUND,
+    is_mask: bool = False,
 ) -> Generator[Frame, None, None]:
     """Yield upright RGB frames, in constant memory. HDR and linear light are tone-mapped.
 
@@ -108,10 +109,10 @@ def read_frames(
             every stored frame is yielded once.
         size: The (width, height) to stretch to. By default, the displayed size.
         first: With `fps`, how many output frames to leave out. They are sought past, not decoded.
-        background: The grey that shows through transparent pixels.
+        is_mask: Read transparency as black, and an EXR's values as they are.
     """
     if isinstance(source, FrameFolder):
-        yield from _read_folder(source, fps, size, first, background)
+        yield from _read_folder(source, fps, size, first, is_mask)
         return
     with opened(source) as container:
         stream = container.streams.video[0]
@@ -124,12 +125,12 @@ def read_frames(
             size = size or _display_size(frame, stream)
             num_due = _num_frames(end, fps) if fps else num_yielded + 1
             if num_due > num_yielded:
-                yield from itertools.repeat(to_rgb(frame, size, reformatter, background), num_due - num_yielded)
+                yield from itertools.repeat(to_rgb(frame, size, reformatter, is_mask), num_due - num_yielded)
                 num_yielded = num_due
         if frame is None or size is None:
             raise EOFError
         if not num_yielded:  # an image, or a video shorter than half a frame
-            yield to_rgb(frame, size, reformatter, background)
+            yield to_rgb(frame, size, reformatter, is_mask)
 
 
 def frame_numbers(info: VideoInfo, fps: float | Fraction | None) -> Iterator[int]:
@@ -139,14 +140,14 @@ def frame_numbers(info: VideoInfo, fps: float | Fraction | None) -> Iterator[int
 
 
 def _read_folder(
-    folder: FrameFolder, fps: float | Fraction | None, size: Size | None, first: int, background: int
+    folder: FrameFolder, fps: float | Fraction | None, size: Size | None, first: int, is_mask: bool
 ) -> Iterator[Frame]:
     info = probe(folder)
     sizes = {info.size}
     for file, repeats in itertools.groupby(
         folder.files[n] for n in itertools.islice(frame_numbers(info, fps), first, None)
     ):
-        frame = next(read_frames(file, background=background))
+        frame = next(read_frames(file, is_mask=is_mask))
         if size_of(frame) not in sizes:
             sizes.add(size_of(frame))
             say_once(f"{file} is {frame.shape[1]}×{frame.shape[0]}, unlike the first frame; it is stretched to match.")

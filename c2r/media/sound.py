@@ -27,7 +27,7 @@ def sound_layout(source: Path) -> str | None:
     """Name the channels that a file's first sound track will be written with, if it has one."""
     with opened(source) as container:
         track = _track(container)
-        return _LAYOUTS.get(track.layout.nb_channels, "stereo") if track else None
+        return _LAYOUTS.get(track.codec_context.layout.nb_channels, "stereo") if track else None
 
 
 class SoundCopier:
@@ -36,7 +36,7 @@ class SoundCopier:
     def __init__(self, source: Path, layout: str, output: OutputContainer) -> None:
         self.output, self.pieces, self.num_samples = output, _pieces(source, layout), 0
         self.stream = output.add_stream("aac", rate=RATE, layout=layout)
-        self.stream.bit_rate = BITS_PER_CHANNEL * self.stream.layout.nb_channels
+        self.stream.codec_context.bit_rate = BITS_PER_CHANNEL * self.stream.codec_context.layout.nb_channels
 
     def write_until(self, seconds: Fraction) -> None:
         """Go on to this time, or to the end of the sound."""

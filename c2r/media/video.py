@@ -11,9 +11,9 @@ import numpy as np
 
 from c2r.errors import UserError
 from c2r.media.frames import Frame, Frames, Size, resize, size_of
-from c2r.media.pixels import BACKGROUND
 from c2r.media.reading import VideoInfo, frame_numbers, probe, read_frames
 from c2r.media.sequences import FrameFolder, open_folder
+from c2r.media.sound import sound_layout
 from c2r.media.writing import write_frames, write_video
 
 VideoSource: TypeAlias = str | os.PathLike[str] | FrameFolder | Frames
@@ -50,13 +50,14 @@ class OpenVideo:
             path = source if isinstance(source, FrameFolder) else Path(source)
             self.source = open_folder(path, fps) if isinstance(path, Path) and path.is_dir() else path
             self.info = probe(self.source, max_seconds=max_seconds)
-        self.file = self.source if isinstance(self.source, Path) else None
+        self.sound = self.source if isinstance(self.source, Path) and sound_layout(self.source) else None
+        """The file, if it has sound."""
 
     def __str__(self) -> str:
         return "the array" if isinstance(self.source, np.ndarray) else str(self.source)
 
-    def frames(self, fps: float | Fraction | None, size: Size, background: int = BACKGROUND) -> Iterator[Frame]:
+    def frames(self, fps: float | Fraction | None, size: Size, is_mask: bool = False) -> Iterator[Frame]:
         """As `read_frames`."""
         if not isinstance(frames := self.source, np.ndarray):
-            return read_frames(frames, fps, size, background=background)
+            return read_frames(frames, fps, size, is_mask=is_mask)
         return (resize(frames[number], size) for number in frame_numbers(self.info, fps))

@@ -55,14 +55,15 @@ class Needs:
     def peak(self, offload: str, is_tiled: bool) -> float:
         """Return the most that is in use at once."""
         expert = self.experts / self.num_experts
-        weights = {
-            "none": self.experts + self.text_encoder,
-            "model": max(expert, self.text_encoder),
-            "blocks": max(5 * expert / self.num_blocks, self.text_encoder / 4),  # its embedding is a fifth of UMT5
+        weights, text_encoder = {  # what stays while Wan runs, and what comes before it
+            "none": (self.experts + self.text_encoder, 0.0),
+            "model": (expert, self.text_encoder),
+            "blocks": (5 * expert / self.num_blocks, self.text_encoder / 4),  # UMT5's embedding is a fifth
         }[offload]
         decoding = VAE_BYTES_PER_PIXEL * (min(TILE_PIXELS, self.num_pixels) if is_tiled else self.num_pixels)
         video = VIDEO_BYTES_PER_PIXEL * self.num_pixels * self.num_frames
-        return weights + self.resident + MARGIN * (max(self.denoising, decoding) + video) + WORKSPACE
+        working = max(weights + MARGIN * max(self.denoising, decoding), text_encoder)
+        return working + self.resident + MARGIN * video + WORKSPACE
 
     def choose(self, free: float, offload: str = "auto") -> tuple[str, bool]:
         """Return the offload, and whether to tile the VAE, which changes the picture a little and so comes last."""
@@ -90,7 +91,8 @@ def arrange(pipeline: Any, experts: list[Any], device: torch.device, offload: st
     elif offload == "model":
         pipeline.model_cpu_offload_seq = pipeline.model_cpu_offload_seq.removesuffix("->vae")
         pipeline._exclude_from_cpu_offload = ["vae"]
-        pipeline.enable_model_cpu_offload(device=device)
+        # Given no index, diffusers would take GPU 0, and not this rank's.
+        pipeline.enable_model_cpu_offload(device=torch.empty(0, device=device).device)
     else:
         pipeline.vae.to(device)
         offload_layers(pipeline.text_encoder, device)

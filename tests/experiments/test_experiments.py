@@ -124,3 +124,8 @@ def test_uneven_twins_differ_from_the_filters_by_a_little_and_repeatably(root, t
     exact = controls.LOOKS["flat-coarse"].video(examples.first(5, "real").movedim(1, -1).numpy())
     assert torch.equal(twins["none"], torch.from_numpy(exact).movedim(-1, 1).float())
     assert torch.equal(twins["some"], twins["again"]) and 2 < (twins["some"] - twins["none"]).abs().mean() < 30
+
+
+def test_given_bridges_are_only_scored_by_default_on_the_built_in_held_out_scenes(trained, tmp_path, capsys):
+    assert main(experiment("flicker", trained, tmp_path, "--bridges", trained / "bridge")) == 0
+    assert "3 videos" in capsys.readouterr().out and not (tmp_path / "out/mini").exists()

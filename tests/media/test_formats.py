@@ -114,6 +114,7 @@ def test_exr_is_linear_and_its_highlights_are_eased_not_clipped(tmp_path, kind):
     path, light = tmp_path / "a.exr", [[0.18, 1.0, 4.0, np.nan, -1]] * 2
     assert write_exr(path, kind, R=light, G=light, B=light) == [[level] * 3 for level in (118, 243, 254, 0, 0)]
     assert write_exr(path, kind, Y=light)[0] == [118] * 3
+    assert next(read_frames(path, is_mask=True))[0, :, 0].tolist() == [46, 255, 255, 0, 0]
     colours = write_exr(path, kind, R=[[0.18, 0.09, 0]], G=[[0, 0, 0]], B=[[0.5, 0, 0]], A=[[1, 0.5, 0]])
     assert colours == [[118, 0, 188], [123, 64, 64], [BACKGROUND] * 3]
 

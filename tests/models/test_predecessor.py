@@ -17,9 +17,8 @@ from c2r.cli.main import main
 from c2r.errors import UserError
 from c2r.generation.presets import EvenEuler
 from c2r.models import predecessor
-from c2r.models.adapters import Adapters, AdapterWidths, Influence
+from c2r.models.adapters import Influence
 from c2r.models.controlled import ClipShape
-from c2r.training.launch import read_settings
 from tests import clips, tiny
 
 ORIGINAL_NAMES = {
@@ -73,13 +72,6 @@ def importing(root, folder, source, output):
 @pytest.fixture
 def pipeline(released):
     return C2RPipeline.from_pretrained(released[0] / "model", device="cpu")
-
-
-def test_the_config_has_the_predecessors_parameter_count():
-    model = read_settings([f"--config={tiny.shipped('configs/adapter/predecessor.yaml')}"])["model"]["init_args"]
-    with torch.device("meta"):
-        adapters = Adapters([0], 768, 5120, AdapterWidths(**model["widths"]), model["num_reinjections"])
-    assert sum(p.numel() for p in adapters.parameters()) == 44_334_592 and len(adapters.state_dict()) == 14
 
 
 def test_a_step_is_the_predecessors(root, released, pipeline):

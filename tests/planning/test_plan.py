@@ -29,6 +29,12 @@ def plan(capsys, tmp_path, monkeypatch):
     return run
 
 
+def test_the_predecessors_recipe_and_a_new_look(plan):
+    assert plan("adapter/predecessor")["trainable_parameters"] == 44_334_592
+    one_head = plan("bridge/mini", "--model.extends=runs/mini/bridge", "--model.looks=[clay]")
+    assert one_head["trainable_parameters"] == 2 * 384 + 2 * 384 * 768 + 768 + 384
+
+
 def test_the_papers_bridge(plan):
     result = plan("bridge/paper", "cluster/ddp", "cluster/3x8")
     assert round(result["trainable_parameters"] / 1e6, 2) == 319.92
