@@ -28,7 +28,7 @@ study: install
 	@$(BIN)/c2r experiment study $(OWN)
 
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

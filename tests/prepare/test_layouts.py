@@ -105,7 +105,7 @@ def test_sekai_cuts_long_videos_at_thirty_numbers_a_second_whatever_their_rate(d
 def test_the_papers_mix_is_shuffled_and_trains(datasets, trained, tmp_path):
     assert main(tiny.prepare("paper", datasets, tmp_path / "mix", *SHORT)) == 0
     is_dl3dv = [len(origin["scene"]) == 64 for origin in tiny.origins(tmp_path / "mix")]
-    assert (sum(is_dl3dv), len(is_dl3dv)) == (9, 19) and np.count_nonzero(np.diff(is_dl3dv)) > 1
+    assert (sum(is_dl3dv), len(is_dl3dv)) == (12, 22) and np.count_nonzero(np.diff(is_dl3dv)) > 1
     assert main(tiny.command("fit", "adapter", trained, tmp_path, data__path=tmp_path / "mix")) == 0
     assert (tmp_path / "export/weights.safetensors").is_file()
 

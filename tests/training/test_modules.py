@@ -20,7 +20,7 @@ def frozen_weights(module):
         if isinstance(held, VideoPrior):
             parts = [part for part in held.pipeline.components.values() if isinstance(part, torch.nn.Module)]
             return [part for part in parts if part not in set(module.modules())]
-        return [held]
+        return [] if held is None else [held]
 
     found = [network for held in module.frozen.values() for network in networks(held)]
     return [tensor.clone() for network in found for tensor in network.state_dict().values()]
