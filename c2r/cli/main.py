@@ -7,7 +7,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from c2r.cli import commands
-from c2r.cli.evaluations import add_evaluations, add_experiments, add_export
+from c2r.cli.evaluations import add_evaluations
+from c2r.cli.experiments import add_experiments, add_export
 from c2r.cli.generation import add_generation
 from c2r.cli.quiet import quiet_libraries
 from c2r.errors import UserError, one_line

@@ -3,8 +3,9 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -40,15 +41,20 @@ class Generation:
 
     def run(self, request: Request) -> None:
         """Print the path of each output. A folder's bad files are reported, and fail the run only at its end."""
-        if not (videos := request.videos_within()):
-            job, self.shares_windows = request.single(), self.num_ranks > 1
-            self._check(job, self.overwrite)
-            if self.options.fps and job.source.is_file():
-                say(f"{job.source} has a rate of its own, so --fps is not used.")
-            with self._process_group():
-                self._make(job)
+        if videos := request.videos_within():
+            with _ending_together():
+                self._several(request.several(videos)[self.rank :: self.num_ranks], len(videos))
             return
-        jobs = request.several(videos)[self.rank :: self.num_ranks]
+        job, self.shares_windows = request.single(), self.num_ranks > 1
+        self._check(job, self.overwrite)
+        if self.options.fps and job.source.is_file():
+            say(f"{job.source} has a rate of its own, so --fps is not used.")
+        with _gpu_group() if self.shares_windows else nullcontext():
+            self._make(job)
+
+    def _several(self, jobs: list[Job], total: int) -> None:
+        if self.num_ranks > 1:
+            say(f"Rank {self.rank} of {self.num_ranks} takes {len(jobs)} of the {total} videos.")
         failed: list[Job] = []
         for job in jobs:
             is_made = job.is_made and not self.overwrite
@@ -95,22 +101,6 @@ class Generation:
             side_by_side(inputs, job.output).save(job.comparison)
             print(job.comparison, flush=True)
 
-    @contextmanager
-    def _process_group(self) -> Iterator[None]:
-        if not self.shares_windows:
-            yield
-            return
-        import torch.distributed as dist
-        from torch import accelerator
-
-        if not accelerator.device_count():
-            raise UserError("Sharing one video among processes needs GPUs; run it without torchrun.")
-        dist.init_process_group()
-        try:
-            yield
-        finally:
-            dist.destroy_process_group()
-
 
 def side_by_side(inputs: Inputs, output: Path) -> Video:
     """Put the input to the left of what was made of it."""
@@ -128,3 +118,37 @@ def _noting(job: Job, failed: list[Job]) -> Iterator[None]:
     except (UserError, OSError) as error:
         say(f"Failed: {one_line(error)}")
         failed.append(job)
+
+
+@contextmanager
+def _gpu_group() -> Iterator[None]:
+    import torch.distributed as dist
+    from torch import accelerator
+
+    if not accelerator.device_count():
+        raise UserError("Sharing one video among processes needs GPUs; run it without torchrun.")
+    dist.init_process_group()
+    try:
+        yield
+    finally:
+        dist.destroy_process_group()
+
+
+@contextmanager
+def _ending_together() -> Iterator[None]:
+    """Have a rank that met a bad file wait for the others, since torchrun stops them all when one fails."""
+    if "TORCHELASTIC_RUN_ID" not in os.environ:
+        yield
+        return
+    import torch.distributed as dist
+
+    dist.init_process_group("gloo", timeout=timedelta(days=30))
+    failure = None
+    try:
+        yield
+    except UserError as error:
+        failure = error
+    dist.barrier()
+    dist.destroy_process_group()
+    if failure:
+        raise failure

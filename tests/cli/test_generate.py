@@ -101,13 +101,16 @@ def test_a_folder_loads_once_goes_on_past_a_bad_file_and_skips_what_is_done(here
     assert (here[0] / "alone.mp4").read_bytes() == (out / "deep/b.v2.mp4").read_bytes()
 
 
-def test_ranks_share_out_a_folder(here, renders, monkeypatch):
-    counts = []
-    for rank in "01":
-        monkeypatch.setattr(os, "environ", os.environ | {"RANK": rank, "WORLD_SIZE": "2"})
-        assert main(generate(renders, "out", "--prompt", "grey", "--format", "png")) == 0
-        counts.append(len(list((here[0] / "out").rglob("generated.json"))))
-    assert counts == [3, 5] and json.loads((here[0] / "out/d_1/generated.json").read_bytes())["prompt"] == "blue"
+def test_ranks_share_out_a_folder_and_a_bad_file_on_one_does_not_stop_another(here):
+    for name in "ac":
+        (here[0] / f"renders/{name}").mkdir(parents=True)
+        (here[0] / f"renders/{name}/broken.mp4").touch()
+    write_frames(here[0] / "renders/b.1", 3)
+    ranks = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={processes.free_port()}"]
+    arguments = generate("renders", "out", "--prompt", "grey", "--format", "png")
+    status, output = processes.finish(processes.start("-m", "torch.distributed.run", *ranks, "-m", "c2r", *arguments))
+    assert status == 1 and "Rank 0 of 2 takes 2 of the 3" in output and output.count("has no picture") == 2
+    assert json.loads((here[0] / "out/b_1/generated.json").read_bytes())["prompt"] == "grey"
 
 
 def as_rank(rank, port, folder, arguments):
