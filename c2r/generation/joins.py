@@ -43,7 +43,7 @@ class ColourAnchor:
         mean, contrast = own.clip(self.first[0] - leeway, self.first[0] + leeway)
         levels = (np.arange(256)[:, None] - own[0]) * (contrast + 1) / (own[1] + 1) + mean
         table = np.rint(levels).clip(0, 255).astype(np.uint8)[None]
-        return np.asarray(cv2.LUT(_stacked(made), table)).reshape(made.shape)
+        return np.asarray(cv2.LUT(_stacked(made), table), np.uint8).reshape(made.shape)
 
 
 def _stacked(frames: Frames) -> Frame:
@@ -52,7 +52,7 @@ def _stacked(frames: Frames) -> Frame:
 
 def _statistics(frames: Frames) -> NDArray[np.float64]:
     """Return the means and the deviations of red, green and blue."""
-    return np.array(cv2.meanStdDev(_stacked(frames)))[:, :3, 0]
+    return np.array(cv2.meanStdDev(_stacked(frames)), np.float64)[:, :3, 0]
 
 
 def joined(
