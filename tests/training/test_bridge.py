@@ -54,7 +54,8 @@ def test_errors_that_move_with_the_picture_are_consistent_and_errors_that_stay_a
     smooth = torch.nn.functional.interpolate(torch.rand(2, 3, 3, 4), (32, 48), mode="bicubic").clamp(0.1, 0.9)
     drawn, coarse, inside, moves = Homography(1).twice(smooth, torch.full_like(smooth, 0.5), [1, 2])
     features = module.encoder.control_features(to_uint8(coarse))
-    moving = module.compare(features, drawn, coarse, inside, moves)
+    moving = module.compare(features, drawn.requires_grad_(), coarse, inside, moves)
+    assert all(view.any() for view in torch.autograd.grad(moving["consistency"], drawn)[0])
     staying = module.compare(features, drawn[:2].repeat(2, 1, 1, 1), coarse, inside, moves)
     assert moving["consistency"] < staying["consistency"] / 4
-    assert staying["loss"].item() == pytest.approx(float(1.1 * staying["rgb"] + 3 * staying["consistency"]), rel=1e-4)
+    assert staying["loss"].item() == pytest.approx((1.1 * staying["rgb"] + 3 * staying["consistency"]).item(), rel=1e-4)

@@ -62,8 +62,10 @@ def test_overfits_one_batch_and_leaves_frozen_weights_alone(trained, tmp_path, m
         model__optimization__warmup_steps=1,
         model__optimization__muon_rate=0.03,
         **({"model__widths": '{"control": 256, "fusion": 256}'} if name == "adapter" else {}),
+        **({"model__loss__consistency": 0} if name == "bridge" else {}),
     )
-    # The bridge's pixel terms cannot go below what its frozen decoder, trained for four steps, can draw.
+    # The bridge's pixel terms cannot go below what its frozen decoder, trained for four steps, can draw. Consistency
+    # is one of them, and would outweigh the features.
     losses = module.feature_losses if name == "bridge" else module.seen
     assert max(losses[-4:]) < 0.35 * min(losses[:2])
     assert max(module.seen[-4:]) < 0.9 * min(module.seen[:2])
