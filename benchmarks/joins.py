@@ -38,7 +38,7 @@ def main(model: str, renders: str) -> None:
     pipeline = C2RPipeline.from_pretrained(model)
     length = pipeline.model.clip.num_frames
     overlap = Overlap.of(length, pipeline.model.prior.frames_per_latent)
-    stride = length - overlap.num_pinned - overlap.num_faded
+    stride = overlap.stride(length)
     count = length + (NUM_WINDOWS - 1) * stride
     # A change is at a join if it leads into, through or out of the frames that two windows make afresh.
     changes = np.arange(count - 1) - stride - overlap.num_pinned + 1

@@ -100,8 +100,7 @@ class FlickerTable:
         steps = {name: bridge.recipe["steps"] for name, bridge in self.bridges.items() if bridge.recipe}
         if len(set(steps.values())) > 1:
             notes.append(f"They trained for unequal steps: {', '.join(f'{name} {n}' for name, n in steps.items())}.")
-        rows = {name: dict(row) for name, row in results.items()}
-        table = Table(f"Flicker in the look {self.look}", "bridge", COLUMNS + FIDELITY_COLUMNS, rows, notes)
+        table = Table(f"Flicker in the look {self.look}", "bridge", COLUMNS + FIDELITY_COLUMNS, results, notes)
         write_results(output / "flicker", results, [self._beside_the_paper(table), *self._paired(scores)], shown)
 
     def _draw(self, real: Frames) -> dict[str, Frames]:

@@ -8,7 +8,7 @@ from c2r.errors import UserError
 from c2r.files import require_vacant, require_writable
 from c2r.media.captions import caption_of, read_metadata, read_table
 from c2r.media.finding import find_videos
-from c2r.media.writing import container_for, require_frame_folder
+from c2r.media.writing import CONTAINERS, container_for, require_frame_folder
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Request:
 
     def videos_within(self) -> list[Path]:
         """List the videos of a folder of several. One video, or one folder of frames, gives none."""
-        if not self.source.is_dir() or self.output.suffix.lower() in (".mp4", ".mov", ".mkv"):
+        if not self.source.is_dir() or self.output.suffix.lower() in CONTAINERS:
             return []
         if self.source.resolve().is_relative_to(self.output.resolve()):
             raise UserError(f"{self.output} holds the input; choose another output.")

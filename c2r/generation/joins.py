@@ -27,6 +27,10 @@ class Overlap:
         num_pinned = min(length - 1, 1 + length // (10 * frames_per_latent) * frames_per_latent)
         return cls(num_pinned, min(frames_per_latent, (length - num_pinned) // 4))
 
+    def stride(self, length: int) -> int:
+        """Count the frames from one window's start to the next one's."""
+        return length - self.num_pinned - self.num_faded
+
 
 class ColourAnchor:
     """Holds each channel's mean and contrast to the shot's first window. Matching the last would follow a drift."""
@@ -62,7 +66,7 @@ def joined(
 
     `make` maps a window of them, and the frames that the result must start with, to as many generated frames.
     """
-    pinned, split = overlap.num_pinned, length - overlap.num_pinned - overlap.num_faded
+    pinned, split = overlap.num_pinned, overlap.stride(length)
     kept: Frames | None = None
     for window in windows(shot, length, length - split):
         made = make(window, kept[:pinned] if kept is not None and pinned else None)

@@ -137,7 +137,7 @@ class _Run:
         pinned = None if start is None else to_tensor(start[None], prior.device)
 
         is_last = len(window) < length or self.num_done + length == self.inputs.num_frames
-        num_fresh = len(window) if is_last else length - self.overlap.num_pinned - self.overlap.num_faded
+        num_fresh = len(window) if is_last else self.overlap.stride(length)
 
         def on_step(share: float) -> None:
             self.on_progress(min(1.0, (self.num_done + share * num_fresh) / self.inputs.num_frames))

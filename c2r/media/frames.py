@@ -42,6 +42,12 @@ def crop(frame: Frame, size: Size, zoom: float = 1.0, x: float = 0.5, y: float =
     return resize(frame[top : top + rows, left : left + columns], size)
 
 
+def displace(frame: Frame, offsets: NDArray[np.float32]) -> Frame:
+    """Give each pixel the colour that lies its (x, y) of `offsets` away."""
+    places = np.indices(frame.shape[:2], np.float32)[::-1].transpose(1, 2, 0) + offsets
+    return np.asarray(cv2.remap(frame, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
+
+
 def fit_size(size: Size, num_pixels: int, multiple: int) -> Size:
     """Scale `size` to about `num_pixels`, keeping its aspect as nearly as sides of that multiple allow."""
     scale = (num_pixels / (size[0] * size[1])) ** 0.5

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from c2r.media.frames import Frame, resize
+from c2r.media.frames import Frame, displace, resize
 
 THUMBNAIL = (96, 54)
 SURE_CUT, POSSIBLE_CUT, JUMP = 0.45, 0.15, 2.5
@@ -28,8 +28,7 @@ def cut_score(before: Frame, after: Frame) -> float:
     finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
     finder.setFinestScale(1)
     flow = finder.calc(greys[0], greys[1], None)  # type: ignore[call-overload]
-    grid = np.indices(after.shape[:2], np.float32)[::-1].transpose(1, 2, 0)
-    moved = cv2.remap(before, grid + flow, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    moved = displace(before, flow)
     first, second = (np.subtract(frame, cv2.mean(frame)[:3], dtype=np.float32) for frame in (moved, after))
     return float(np.abs(first - second).mean() / (np.abs(first).mean() + np.abs(second).mean() + 8))
 

@@ -7,7 +7,7 @@ import numpy as np
 from jsonargparse.typing import ClosedUnitInterval
 
 from c2r.data.seeds import derive_seed
-from c2r.media.frames import Frame, size_of
+from c2r.media.frames import Frame, displace, size_of
 from c2r.prepare.excerpts import Excerpt
 from c2r.prepare.looks import LOOKS
 from c2r.prepare.pairs import FilterPairRecipe
@@ -34,7 +34,6 @@ class UnevenPairRecipe(FilterPairRecipe):
             return rng.normal(0, self.unevenness * deviation, shape).astype(np.float32)
 
         drift = cv2.resize(varied(DRIFT * min(size_of(frame)), 4, 4, 2), size_of(frame), interpolation=cv2.INTER_CUBIC)
-        places = np.indices(frame.shape[:2], np.float32)[::-1].transpose(1, 2, 0) + drift
-        moved = cv2.remap(frame, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        moved = displace(frame, np.asarray(drift))
         graded = np.rint(moved * np.exp(varied(GAIN) + varied(TINT, 3))).clip(0, 255).astype(np.uint8)
         return dataclasses.replace(LOOKS[look], detail=LOOKS[look].detail * float(np.exp(varied(DETAIL))))(graded)
