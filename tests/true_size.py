@@ -6,8 +6,7 @@ from diffusers import AutoencoderKLWan, UniPCMultistepScheduler, WanPipeline, Wa
 from transformers import AutoConfig, AutoModel, AutoModelForTextEncoding
 
 from c2r import R2CBridge
-from c2r.data.clips import pack_clip
-from c2r.data.pairs import pack_pair
+from c2r.data.samples import pack_clip, pack_pair
 from c2r.files import shipped
 from c2r.models.bridge import Coarsener
 from c2r.models.precision import best_device

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +17,11 @@ from c2r.data.loading import ShardDataModule
 from c2r.data.seeds import pick
 from c2r.data.shards import Sample, Split
 from c2r.data.stream import Batch, Examples, Mixed
+from c2r.data.yuv import pack_yuv, yuv_to_rgb
 from c2r.errors import UserError
-from c2r.media.frames import Frame, crop
-from c2r.media.reading import read_frames
+from c2r.media.frames import crop
+from c2r.media.reading import Picture, read_frames, read_planes
 from c2r.media.writing import encode_video
-
-
-def pack_clip(frames: Iterable[Frame], fps: float, caption: str, crf: int, **origin: Any) -> Sample:
-    """Make the files of one clip. `origin` says where it came from."""
-    return {"json": json.dumps(origin).encode(), "mp4": encode_video(frames, fps, crf), "txt": caption.encode()}
 
 
 def pack_cached(tensors: dict[str, Tensor], fps: float, crf: int, **origin: Any) -> Sample:
@@ -40,6 +36,8 @@ def pack_cached(tensors: dict[str, Tensor], fps: float, crf: int, **origin: Any)
 
 class ClipDataModule(ShardDataModule):
     """Streams `video`, uint8 (batch, frames, 3, height, width), with each clip's `caption` and `seed`.
+
+    Until it reaches the device, the video is `yuv`, which is half the bytes.
 
     From shards made by the cache recipe it streams `latents`, `text`, `seed`, and `control` or `coarse`.
     """
@@ -96,19 +94,41 @@ class ClipDataModule(ShardDataModule):
     def decode(self, sample: Sample, seed: int) -> Batch:
         if not self.is_cache:
             start = pick(self.index["num_frames"] - self.num_frames + 1, seed, "start")
-            clip: Batch = {"video": self._frames(sample["mp4"], start), "caption": sample["txt"].decode()}
-            if is_paired := "coarse.mp4" in sample:
-                clip["twin"] = self._frames(sample["coarse.mp4"], start)
-            return {"twin": clip["video"], "is_paired": is_paired} | clip if is_paired or self.paired else clip
+            clip: Batch = {"yuv": self._yuv(sample["mp4"], start), "caption": sample["txt"].decode()}
+            if "coarse.mp4" in sample:
+                return clip | {"twin": self._rgb(sample["coarse.mp4"], start), "is_paired": True}
+            if self.paired:
+                no_twin = torch.zeros(self.num_frames, 3, *self.size[::-1], dtype=torch.uint8)
+                return clip | {"twin": no_twin, "is_paired": False}
+            return clip
         tensors = safetensors.torch.load(sample["safetensors"])
         tensors["text"] = F.pad(
             tensors["text"], (0, 0, 0, self.index["made_with"]["text_length"] - len(tensors["text"]))
         )
-        return tensors if "control" in tensors else tensors | {"coarse": self._frames(sample["mp4"], 0)}
+        return tensors if "control" in tensors else tensors | {"coarse": self._rgb(sample["mp4"], 0)}
 
-    def _frames(self, content: bytes, start: int) -> Tensor:
-        frames = itertools.islice(read_frames(content), start, start + self.num_frames)
-        video = torch.from_numpy(np.stack([crop(frame, self.size) for frame in frames]))
-        if len(video) < self.num_frames:
-            raise ValueError(f"its video ends after {start + len(video)} frames")
-        return video.permute(0, 3, 1, 2)
+    def on_after_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch:
+        if "yuv" not in batch:
+            return batch
+        return {key: value for key, value in batch.items() if key != "yuv"} | {"video": self.video(batch["yuv"])}
+
+    def video(self, yuv: Tensor) -> Tensor:
+        """Map the `yuv` of an example or a batch to uint8 (..., frames, 3, height, width), where it is."""
+        return yuv_to_rgb(yuv, self.size)
+
+    def _yuv(self, content: bytes, start: int) -> Tensor:
+        return pack_yuv(
+            (planes.crop(self.size) for planes in self._stretch(read_planes(content), start)), self.num_frames
+        )
+
+    def _rgb(self, content: bytes, start: int) -> Tensor:
+        frames = [crop(frame, self.size) for frame in self._stretch(read_frames(content), start)]
+        return torch.from_numpy(np.stack(frames)).permute(0, 3, 1, 2)
+
+    def _stretch(self, pictures: Iterable[Picture], start: int) -> Iterator[Picture]:
+        count = 0
+        for count, picture in enumerate(itertools.islice(pictures, start + self.num_frames), 1):
+            if count > start:
+                yield picture
+        if count < start + self.num_frames:
+            raise ValueError(f"its video ends after {count} frames")

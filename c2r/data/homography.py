@@ -2,12 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
+import cv2
+import numpy as np
 import torch
 from kornia.geometry.transform import get_perspective_transform, warp_perspective
 from torch import Tensor
 
 from c2r.data.seeds import derive_seed, generator_for
+from c2r.data.stream import Batch
 from c2r.errors import UserError
 
 SECOND_VIEW = 0.3
@@ -40,26 +44,20 @@ class Homography:
         if self.strength < 0 or self.strength * self.crop >= 1:
             raise UserError(f"A homography of strength {self.strength} is impossible; use 0, 0.5, 1 or 2.")
 
-    def __call__(self, real: Tensor, coarse: Tensor, seeds: list[int]) -> tuple[Tensor, Tensor, Tensor]:
-        """Warp float images of shape (batch, 3, height, width).
+    def views(self, pair: Batch, twice: bool = False) -> Batch:
+        """Warp one pair's `real` and `coarse`, which are uint8 (3, height, width) on the CPU.
 
-        Returns:
-            Both images, and a (batch, 1, height, width) mask that is 1 where a pixel lies inside its source.
+        It gains `inside`, a boolean (1, height, width) of the pixels that lie in their source. With `twice` it also
+        gains a second view, as if a frame later: `next_real`, `next_coarse` and `next_inside`, which `move` leads to.
         """
-        if not self.strength:
-            return real, coarse, torch.ones_like(real[:, :1])
-        return _warp_pair(real, coarse, self.matrices(seeds, real.shape[-1], real.shape[-2]))
-
-    def twice(self, real: Tensor, coarse: Tensor, seeds: list[int]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Warp as a call does, and follow that batch with a second view of each pair, as if a frame later.
-
-        Returns:
-            What a call does, twice as long, and the (batch, 3, 3) maps from the first views to the second.
-        """
-        size, others = (real.shape[-1], real.shape[-2]), [derive_seed(seed, "second view") for seed in seeds]
-        first, moves = self.matrices(seeds, *size), Homography(SECOND_VIEW).matrices(others, *size)
-        matrices = torch.cat([first, (moves.double() @ first.double()).float()])
-        return *_warp_pair(real.repeat(2, 1, 1, 1), coarse.repeat(2, 1, 1, 1), matrices), moves
+        seed, (height, width) = int(pair["seed"]), pair["real"].shape[1:]
+        first = self.matrices([seed], width, height)[0] if self.strength else None
+        views = pair | _warp_pair(pair, first)
+        if not twice:
+            return views
+        move = Homography(SECOND_VIEW).matrices([derive_seed(seed, "second view")], width, height)[0]
+        second = _warp_pair(pair, move if first is None else move.double() @ first.double())
+        return views | {f"next_{name}": view for name, view in second.items()} | {"move": move}
 
     def matrices(self, seeds: list[int], width: int, height: int) -> Tensor:
         """Draw one (3, 3) map from source pixels to output pixels for each seed."""
@@ -85,15 +83,25 @@ class Homography:
 
 
 def warp(images: Tensor, inside: Tensor, matrices: Tensor) -> tuple[Tensor, Tensor]:
-    """Move images by these maps. Return them, and a mask that is 1 where a pixel came from within the mask `inside`."""
-    shape, matrices = (images.shape[-2], images.shape[-1]), matrices.to(images.device)
+    """Move a batch, differentiably. Return it, and a mask that is 1 where a pixel came from within `inside`."""
+    shape = (images.shape[-2], images.shape[-1])
     with torch.autocast(images.device.type, enabled=False):  # bf16 coordinates are off by whole pixels
-        # Bilinear weights would blur the hard edges that the bridge is there to learn.
         moved = warp_perspective(images, matrices, shape, "bicubic", "border")
         return moved, (warp_perspective(inside, matrices, shape) > 0.999).to(images.dtype)
 
 
-def _warp_pair(real: Tensor, coarse: Tensor, matrices: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    both, inside = warp(torch.cat([real, coarse], 1), torch.ones_like(real[:, :1]), matrices)
-    real, coarse = both.clamp(0, 1).chunk(2, dim=1)
-    return real, coarse, inside
+def _warp_pair(pair: Batch, matrix: Tensor | None) -> dict[str, Tensor]:
+    """On 8-bit pixels OpenCV takes a tenth of `warp`'s time, so a loader's worker can do it."""
+    height, width = pair["real"].shape[1:]
+    if matrix is None:
+        return {
+            "real": pair["real"],
+            "coarse": pair["coarse"],
+            "inside": torch.ones(1, height, width, dtype=torch.bool),
+        }
+    moved = partial(cv2.warpPerspective, M=matrix.double().numpy(), dsize=(width, height))
+    views = {"inside": torch.from_numpy(moved(np.full((height, width), 255, np.uint8)) == 255)[None]}
+    for half in ("real", "coarse"):  # bilinear weights would blur the hard edges that the bridge is there to learn
+        pixels = moved(pair[half].movedim(0, -1).numpy(), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+        views[half] = torch.from_numpy(pixels).movedim(-1, 0)
+    return views

@@ -1,35 +1,19 @@
 """Image pairs: a real image, stored once, and its coarse twin in each look that it has."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
 from jsonargparse.typing import PositiveInt
 
 from c2r.data.loading import ShardDataModule
+from c2r.data.samples import looks_of
 from c2r.data.seeds import derive_seed, pick_look
 from c2r.data.shards import Sample, Split
-from c2r.data.stream import Batch
+from c2r.data.stream import Batch, Examples
 from c2r.errors import UserError
-from c2r.media.frames import Frame, crop, decode_png, encode_png
-
-
-def pack_pair(real: Frame, twins: dict[str, Frame], **origin: Any) -> Sample:
-    """Make the files of one sample. `origin` says where the image came from."""
-    files = {f"look.{look}.png": encode_png(twin) for look, twin in twins.items()}
-    return {"json": json.dumps(origin).encode(), "real.png": encode_png(real), **files}
-
-
-def looks_of(index: dict[str, Any], split: Split) -> list[set[str]]:
-    """List the looks that each sample has. A shard's `lacks` maps a look to the samples that are without it."""
-    return [
-        {look for look in index["looks"] if number not in shard.get("lacks", {}).get(look, ())}
-        for shard in index["shards"]
-        if shard["split"] == split
-        for number in range(shard["count"])
-    ]
+from c2r.media.frames import crop, decode_png
 
 
 class PairDataModule(ShardDataModule):
@@ -60,6 +44,8 @@ class PairDataModule(ShardDataModule):
         """
         super().__init__(path, ("pairs",), batch_size, num_workers, seed, global_batch_size)
         self.size, self.max_images = size, max_images
+        self.augment: dict[Split, Callable[[Batch], Batch]] = {}
+        """What the workers do to each pair of a split. `R2CBridge` sets it."""
         self.looks: list[str] = looks or self.index["looks"]
         if unknown := sorted(set(self.looks) - set(self.index["looks"])):
             raise UserError(f"{path} has no look '{unknown[0]}'; choose from {', '.join(self.index['looks'])}.")
@@ -70,10 +56,15 @@ class PairDataModule(ShardDataModule):
             return sorted(numbers, key=lambda number: derive_seed(self.seed, "subset", number))[: self.max_images]
         return numbers
 
-    def decode(self, sample: Sample, seed: int) -> Batch:
+    def examples(self, split: Split) -> Examples:
+        examples = super().examples(split)
+        examples.decode = partial(self.decode, augment=self.augment.get(split, dict))
+        return examples
+
+    def decode(self, sample: Sample, seed: int, augment: Callable[[Batch], Batch] = dict) -> Batch:
         look = pick_look([look for look in self.looks if f"look.{look}.png" in sample] or self.looks, seed)
         real, coarse = (
             torch.from_numpy(crop(decode_png(sample[name]), self.size)).permute(2, 0, 1)
             for name in ("real.png", f"look.{look}.png")
         )
-        return {"real": real, "coarse": coarse, "look": look}
+        return augment({"real": real, "coarse": coarse, "look": look, "seed": seed})

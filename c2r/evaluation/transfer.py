@@ -61,7 +61,7 @@ class PairExport:
         for position in progress(range(count), "Exporting", count):
             clip, names = examples[position], [f"{kind}/{position:06d}.mp4" for kind in ("real", "coarse")]
             if not (work / names[1]).exists():
-                real = to_frames(clip["video"])
+                real = to_frames(clips.video(clip["yuv"]))
                 pseudo = coarsen(coarsener, real, pick_look(looks, clip["seed"]), clips.fps)
                 write_video(work / names[0], real, clips.fps)
                 write_video(work / names[1], (resize(frame, self.size) for frame in pseudo), clips.fps)

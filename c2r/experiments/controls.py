@@ -38,7 +38,7 @@ def from_clips(kind: str, conditioner: Conditioner, clips: ClipDataModule, count
     examples, coarsener, device = clips.examples("train"), conditioner.coarsener, conditioner.prior.device
     assert coarsener is not None
     for clip in (examples[position] for position in range(min(count, len(examples)))):
-        video, look = clip["video"].to(device), pick_look(coarsener.looks, clip["seed"])
+        video, look = clips.video(clip["yuv"].to(device)), pick_look(coarsener.looks, clip["seed"])
         if kind == "raw":
             with torch.no_grad(), device_precision(device):
                 parts = to_unit(video).contiguous().split(FRAMES_PER_PASS)

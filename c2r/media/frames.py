@@ -1,10 +1,12 @@
 """Frames in memory: uint8 RGB arrays of shape (height, width, 3). Sizes are (width, height)."""
 
+import io
 from typing import TypeAlias
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 Frame: TypeAlias = NDArray[np.uint8]
 Frames: TypeAlias = NDArray[np.uint8]
@@ -35,11 +37,15 @@ def crop(frame: Frame, size: Size, zoom: float = 1.0, x: float = 0.5, y: float =
 
     At `zoom` 1 the region is the largest that fits. `x` and `y` place it, from 0 (left, top) to 1.
     """
-    width, height = size_of(frame)
-    scale = min(width / size[0], height / size[1]) / zoom
+    return resize(frame[crop_box(size_of(frame), size, zoom, x, y)], size)
+
+
+def crop_box(whole: Size, size: Size, zoom: float = 1.0, x: float = 0.5, y: float = 0.5) -> tuple[slice, slice]:
+    """Return the rows and the columns that `crop` keeps."""
+    scale = min(whole[0] / size[0], whole[1] / size[1]) / zoom
     columns, rows = max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
-    left, top = round((width - columns) * x), round((height - rows) * y)
-    return resize(frame[top : top + rows, left : left + columns], size)
+    left, top = round((whole[0] - columns) * x), round((whole[1] - rows) * y)
+    return slice(top, top + rows), slice(left, left + columns)
 
 
 def displace(frame: Frame, offsets: NDArray[np.float32]) -> Frame:
@@ -62,7 +68,8 @@ def encode_png(frame: Frame) -> bytes:
 
 def decode_png(content: bytes) -> Frame:
     """Undo `encode_png`."""
-    frame = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB)
-    if frame is None:
-        raise ValueError("not a PNG image")
-    return np.asarray(frame)
+    try:
+        with Image.open(io.BytesIO(content), formats=["PNG"]) as image:  # a third quicker than OpenCV
+            return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise ValueError("not a PNG image") from error

@@ -31,20 +31,37 @@ def quarter_turns(frame: av.VideoFrame) -> int:
     return round(frame.rotation / 90) % 4
 
 
+def is_plain(frame: av.VideoFrame) -> bool:
+    """Tell whether FFmpeg's scaler alone makes a picture ready to show."""
+    return not (_is_linear(frame) or _is_hdr(frame) or _has_alpha(frame))
+
+
+def _is_linear(frame: av.VideoFrame) -> bool:
+    return frame.format.name.endswith(("f16le", "f32le"))
+
+
+def _is_hdr(frame: av.VideoFrame) -> bool:
+    return frame.color_trc in (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
+
+
+def _has_alpha(frame: av.VideoFrame) -> bool:
+    return frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
+
+
 def to_rgb(frame: av.VideoFrame, size: Size, reformatter: VideoReformatter, is_mask: bool = False) -> Frame:
     """Convert a picture, and stretch it to the displayed `size`. A mask lies over black, and is not tone-mapped."""
     turns, background = quarter_turns(frame), 0 if is_mask else BACKGROUND
     width, height = size[::-1] if turns % 2 else size
     pixels: NDArray[Any]
-    if frame.format.name.endswith(("f16le", "f32le")):
+    if _is_linear(frame):
         light, alpha = _from_floats(frame)
         pixels = resize(
             _over(255 * light.clip(0, 1) if is_mask else _to_srgb(light), alpha, background), (width, height)
         )
-    elif frame.color_trc in (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67):
+    elif _is_hdr(frame):
         signal = reformatter.reformat(frame, width, height, "rgb48le", interpolation=_SCALING).to_ndarray()
         pixels = _over(_to_srgb(_hdr_light(signal, frame.color_trc)), _OPAQUE, background)
-    elif frame.format.has_palette or any(part.is_alpha for part in frame.format.components):
+    elif _has_alpha(frame):
         rgba = reformatter.reformat(frame, width, height, "rgba", interpolation=_SCALING).to_ndarray()
         pixels = _over(rgba[..., :3].astype(np.float32), rgba[..., 3:] / np.float32(255), background)
     else:

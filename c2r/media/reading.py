@@ -1,15 +1,15 @@
 """Read videos and images as they are displayed, choosing frames by timestamp."""
 
 import itertools
-import math
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
+from multiprocessing import parent_process
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import av
-from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
 from c2r.console import say_once
@@ -17,15 +17,17 @@ from c2r.errors import UserError
 from c2r.media.containers import name_of, opened
 from c2r.media.frames import Frame, Size, resize, size_of
 from c2r.media.pixels import quarter_turns, to_rgb
+from c2r.media.planes import Planes, to_planes
 from c2r.media.sequences import FrameFolder
+from c2r.media.timing import end_time, num_frames, stated_duration, timed_frames
 
 VIDEO_SUFFIXES = frozenset({".avi", ".gif", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".mts", ".webm"})
 IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
 Readable: TypeAlias = Path | bytes | FrameFolder
 """A video or image file, its content, or a folder of frames."""
 
-_SEEK_MARGIN = 1
-"""Seconds. The frames just before a keyframe may be stored after it, and are lost by seeking to it."""
+Picture = TypeVar("Picture", Frame, Planes)
+
 _SLACK = Fraction(1, 4)
 """Seconds by which a whole file may fall short of its header, beyond two frames."""
 
@@ -48,7 +50,7 @@ class VideoInfo:
 
     def num_frames(self, fps: float | Fraction) -> int:
         """Count the frames that `read_frames` yields at this rate."""
-        return max(1, _num_frames(self.duration, fps))
+        return max(1, num_frames(self.duration, fps))
 
 
 def probe(source: Readable, trust_header: bool = False, max_seconds: float | None = None) -> VideoInfo:
@@ -66,7 +68,7 @@ def probe(source: Readable, trust_header: bool = False, max_seconds: float | Non
         require_short(duration := len(source.files) / source.fps)
         return VideoInfo(probe(source.files[0]).size, duration, source.fps)
     with opened(source) as container:
-        stream, stated = container.streams.video[0], _stated_duration(container)
+        stream, stated = container.streams.video[0], stated_duration(container)
         require_short(stated)
         first, duration, count, end, is_torn = None, Fraction(0), 0, Fraction(0), False
         for packet in container.demux():
@@ -80,7 +82,7 @@ def probe(source: Readable, trust_header: bool = False, max_seconds: float | Non
                 return VideoInfo(_display_size(first, stream), stated, Fraction(str(stream.guessed_rate)))
             if packet.size and not packet.is_discard:
                 start = first.pts if first is not None else stream.start_time
-                require_short(duration := max(duration, _end_time(packet, start, stream, count)))
+                require_short(duration := max(duration, end_time(packet, start, stream, count)))
                 count += 1
         if first is None:
             raise EOFError
@@ -113,24 +115,41 @@ def read_frames(
     """
     if isinstance(source, FrameFolder):
         yield from _read_folder(source, fps, size, first, is_mask)
-        return
+    else:
+        yield from _read_file(source, fps, size, first, partial(to_rgb, is_mask=is_mask))
+
+
+def read_planes(
+    source: Path | bytes, fps: float | Fraction | None = None, size: Size | None = None, first: int = 0
+) -> Iterator[Planes]:
+    """Like `read_frames`, without going through RGB."""
+    return _read_file(source, fps, size, first, to_planes)
+
+
+def _read_file(
+    source: Path | bytes,
+    fps: float | Fraction | None,
+    size: Size | None,
+    first: int,
+    convert: Callable[[av.VideoFrame, Size, VideoReformatter], Picture],
+) -> Iterator[Picture]:
     with opened(source) as container:
         stream = container.streams.video[0]
-        # Threads cost more to start than they save on small frames.
-        stream.codec_context.thread_count = 0 if stream.codec_context.height > 256 else 1
+        # Threads cost more to start than they save on small frames, and a loader's workers fill the cores already.
+        stream.codec_context.thread_count = 0 if stream.codec_context.height > 256 and not parent_process() else 1
         stream.codec_context.thread_type = "AUTO"
         reformatter = VideoReformatter()
         num_yielded, frame = first, None
-        for frame, end in _timed_frames(container, first / Fraction(fps or 1)):
+        for frame, end in timed_frames(container, fps, first):
             size = size or _display_size(frame, stream)
-            num_due = _num_frames(end, fps) if fps else num_yielded + 1
+            num_due = num_frames(end, fps) if fps else num_yielded + 1
             if num_due > num_yielded:
-                yield from itertools.repeat(to_rgb(frame, size, reformatter, is_mask), num_due - num_yielded)
+                yield from itertools.repeat(convert(frame, size, reformatter), num_due - num_yielded)
                 num_yielded = num_due
         if frame is None or size is None:
             raise EOFError
         if not num_yielded:  # an image, or a video shorter than half a frame
-            yield to_rgb(frame, size, reformatter, is_mask)
+            yield convert(frame, size, reformatter)
 
 
 def frame_numbers(info: VideoInfo, fps: float | Fraction | None) -> Iterator[int]:
@@ -153,48 +172,6 @@ def _read_folder(
             say_once(f"{file} is {frame.shape[1]}×{frame.shape[0]}, unlike the first frame; it is stretched to match.")
         frame = resize(frame, size or info.size)
         yield from (frame for _ in repeats)
-
-
-def _num_frames(seconds: Fraction, fps: float | Fraction) -> int:
-    """Count the output frames whose middle comes before `seconds`."""
-    return math.ceil(seconds * Fraction(fps) - Fraction(1, 2))
-
-
-def _end_time(item: av.Packet | av.VideoFrame, start: int | None, stream: av.VideoStream, index: int) -> Fraction:
-    """Seconds from the first picture to the end of this one. A bare stream has a rate but no timestamps."""
-    period = 1 / Fraction(str(stream.guessed_rate or 25))
-    if item.pts is None or start is None or stream.time_base is None:
-        return (index + 1) * period
-    return (item.pts - start) * stream.time_base + ((item.duration or 0) * stream.time_base or period)
-
-
-def _stated_duration(container: InputContainer) -> Fraction | None:
-    """Only MP4 and Matroska are believed. For the rest, FFmpeg may have guessed from the bit rate."""
-    stream, names = container.streams.video[0], container.format.name.split(",")
-    if "mp4" in names and stream.duration and stream.time_base:
-        return stream.duration * stream.time_base
-    return Fraction(container.duration, av.time_base) if "matroska" in names and container.duration else None
-
-
-def _timed_frames(container: InputContainer, since: Fraction) -> Iterator[tuple[av.VideoFrame, Fraction]]:
-    """Yield each frame with the time at which it leaves the screen, from some time before `since` seconds on."""
-    stream = container.streams.video[0]
-    frames = container.decode(stream)
-    shown = next(frames, None)
-    if shown is None:
-        return
-    start, index = shown.pts, 0
-    if since > _SEEK_MARGIN and start is not None and stream.time_base and _stated_duration(container):
-        container.seek(start + int((since - _SEEK_MARGIN) / stream.time_base), stream=stream)
-        frames = container.decode(stream)
-        shown = next(frames, shown)
-    for frame in frames:
-        if frame.pts is None or start is None or stream.time_base is None:
-            yield shown, _end_time(shown, None, stream, index)
-        else:
-            yield shown, (frame.pts - start) * stream.time_base
-        shown, index = frame, index + 1
-    yield shown, _end_time(shown, start, stream, index)
 
 
 def _display_size(frame: av.VideoFrame, stream: av.VideoStream) -> Size:

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from c2r.media.frames import Frame, displace, resize
+from c2r.media.planes import Planes
 
 THUMBNAIL = (96, 54)
 SURE_CUT, POSSIBLE_CUT, JUMP = 0.45, 0.15, 2.5
@@ -17,9 +18,9 @@ FROZEN_LEVEL, FROZEN_SHARE = 2, 0.5
 """A picture stands still while no part of its thumbnail changes by more; a clip is frozen if that lasts this share."""
 
 
-def thumbnail(frame: Frame) -> Frame:
+def thumbnail(frame: Frame | Planes) -> Frame:
     """Shrink a frame to what the other functions read."""
-    return resize(frame, THUMBNAIL)
+    return frame.rgb(THUMBNAIL) if isinstance(frame, Planes) else resize(frame, THUMBNAIL)
 
 
 def cut_score(before: Frame, after: Frame) -> float:

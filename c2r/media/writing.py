@@ -9,25 +9,21 @@ from pathlib import Path
 from typing import Any
 
 import av
-import numpy as np
 from av.container import OutputContainer
-from av.video.reformatter import (
-    ColorPrimaries,
-    ColorRange,
-    Colorspace,
-    ColorTrc,
-    Interpolation,
-    VideoReformatter,
-)
+from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
 
 from c2r.errors import UserError
 from c2r.files import require_vacant, staged, write_json
 from c2r.media.frames import Frame, encode_png
+from c2r.media.planes import PlanarClip, from_pixels, to_bt709
 from c2r.media.sound import SoundCopier, sound_layout
 
 CONTAINERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska"}
 RECORD, SOUND = "generated.json", "sound.m4a"
 """What a folder of frames holds beside them."""
+
+QUICK, QUICK_CRF_GAIN = "cabac=0:bframes=0:weightp=0:subme=1:me=dia:partitions=i8x8,i4x4", 1
+"""x264 settings that encode in a third of the time and decode in half, and what they add to `crf` at equal quality."""
 
 
 def container_for(path: Path) -> str:
@@ -83,12 +79,19 @@ def require_frame_folder(folder: Path) -> None:
         require_vacant(folder, "it holds other files than generated frames, so choose another output")
 
 
-def encode_video(frames: Iterable[Frame], fps: float | Fraction, crf: int = 14, full_chroma: bool = False) -> bytes:
+def encode_video(
+    frames: Iterable[Frame], fps: float | Fraction, crf: int = 14, full_chroma: bool = False, tuning: str = ""
+) -> bytes:
     """Return the content of an MP4 file. `full_chroma` keeps colour edges sharp, but browsers will not play it."""
     file = io.BytesIO()
     with av.open(file, "w", "mp4") as output:
-        _encode(output, frames, fps, crf, "yuv444p" if full_chroma else "yuv420p")
+        _encode(output, frames, fps, crf, "yuv444p" if full_chroma else "yuv420p", tuning=tuning)
     return file.getvalue()
+
+
+def encode_clip(frames: Iterable[Frame], fps: float, crf: int) -> bytes:
+    """Like `encode_video`, at the same quality, for a file that is quick to write and to train on."""
+    return encode_video(frames, fps, crf and crf + QUICK_CRF_GAIN, tuning=QUICK)
 
 
 def _encode(
@@ -98,10 +101,11 @@ def _encode(
     crf: int,
     layout: str,
     sound: Path | None = None,
+    tuning: str = "",
 ) -> None:
     rate = Fraction(fps).limit_denominator(1001)
     # Without `cpu-independent`, x264's AVX-512 code gives other bytes from run to run at some sizes.
-    options = {"crf": str(crf), "preset": "veryfast", "x264-params": "cpu-independent=1"}
+    options = {"crf": str(crf), "preset": "veryfast", "x264-params": f"cpu-independent=1:{tuning}"}
     stream = output.add_stream("libx264", rate=rate, options=options)
     codec = stream.codec_context
     codec.pix_fmt = layout
@@ -109,18 +113,10 @@ def _encode(
     codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
     reformatter = VideoReformatter()
     copier = SoundCopier(sound, channels, output) if sound and (channels := sound_layout(sound)) else None
-    for index, pixels in enumerate(frames):
+    for index, frame in enumerate(map(from_pixels, frames.planes if isinstance(frames, PlanarClip) else frames)):
         if index == 0:  # 4:2:0 needs even sides
-            codec.height, codec.width = (side + side % 2 for side in pixels.shape[:2])
-        frame = reformatter.reformat(
-            av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24"),
-            codec.width,
-            codec.height,
-            codec.pix_fmt,
-            dst_colorspace=Colorspace.ITU709,
-            dst_color_range=ColorRange.MPEG,
-            interpolation=Interpolation.BICUBIC | Interpolation.ACCURATE_RND,
-        )
+            codec.width, codec.height = (side + side % 2 for side in (frame.width, frame.height))
+        frame = to_bt709(frame, (codec.width, codec.height), layout, reformatter)
         frame.pts = index
         output.mux(stream.encode(frame))
         if copier:

@@ -88,7 +88,7 @@ class CacheRecipe(Recipe):
             clip, origin = self.clips.decode(sample, seed), json.loads(sample["json"])
         look = pick_look(self.conditioner.looks, seed)
         with self.lock:  # other threads decode and compress meanwhile
-            tensors = self.conditioner(clip["video"].to(self.device), clip["caption"], look)
+            tensors = self.conditioner(self.clips.video(clip["yuv"].to(self.device)), clip["caption"], look)
             if self.control == "features":
                 tensors["control"] = self.conditioner.control(tensors.pop("coarse"))
             tensors = {name: tensor.cpu() for name, tensor in tensors.items()}

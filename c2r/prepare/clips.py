@@ -7,7 +7,7 @@ from typing import Any
 from jsonargparse.typing import PositiveInt
 
 from c2r.console import say
-from c2r.data.clips import pack_clip
+from c2r.data.samples import pack_clip
 from c2r.errors import UserError
 from c2r.prepare.duplicates import signature
 from c2r.prepare.excerpts import Excerpt

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter, deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from c2r.media import shots
 from c2r.media.frames import Frame, Size, crop
-from c2r.media.reading import read_frames
+from c2r.media.planes import PlanarClip, Planes
+from c2r.media.reading import read_frames, read_planes
 from c2r.prepare.jobs import Skipped
 from c2r.prepare.selection import Selection
 from c2r.prepare.sources import Source
@@ -40,6 +41,12 @@ class View:
         view = self.of_map(frame)
         return np.ascontiguousarray(view if self.channels == (0, 1, 2) else view[..., self.channels])
 
+    def of_clip(self, pictures: Sequence[Any]) -> Sequence[Frame]:
+        """Apply it to frames or, if it shows the centre as it is, to `Planes`."""
+        if isinstance(pictures[0], Planes):
+            return PlanarClip([planes.crop(self.size) for planes in pictures])
+        return [self.of(frame) for frame in pictures]
+
 
 @dataclass(frozen=True)
 class Excerpt:
@@ -49,7 +56,7 @@ class Excerpt:
     first: int
     fps: float
     view: View
-    frames: list[Frame]
+    frames: Sequence[Frame]
 
     @property
     def origin(self) -> dict[str, Any]:
@@ -61,15 +68,16 @@ class Excerpt:
 
 
 def read_excerpts(
-    chosen: Selection, fps: float, length: int, size: Size, views: Iterator[View], drop: Collection[str]
+    chosen: Selection, fps: float, length: int, size: Size, views: Iterator[View], drop: Collection[str], in_yuv: bool
 ) -> Iterator[Excerpt | Skipped]:
     """Decode the source once, at `size`. Samples that follow one another start afresh at each cut."""
     starts, noun = chosen.starts, "clips" if length > 1 else "stills"
     for run in _runs(starts, length + SEEK_SECONDS * fps):
         due, cuts = Counter(run), shots.CutDetector()
-        window: deque[Frame] = deque(maxlen=length)
+        window: deque[Any] = deque(maxlen=length)
         thumbnails: deque[Frame] = deque(maxlen=length)
-        frames = itertools.islice(read_frames(chosen.source.path, fps, size, run[0]), run[-1] + length - run[0])
+        pictures: Iterator[Any] = (read_planes if in_yuv else read_frames)(chosen.source.path, fps, size, run[0])
+        frames = itertools.islice(pictures, run[-1] + length - run[0])
         first = run[0] - length
         for first, frame in enumerate(frames, run[0] + 1 - length):
             place = f"{chosen.source.name} at {(first + length - 1) / fps:.2f} s"
@@ -89,7 +97,7 @@ def read_excerpts(
                 elif "frozen" in drop and shots.is_frozen(thumbnails):
                     yield Skipped(f"frozen {noun}", str(excerpt))
                 else:
-                    yield Excerpt(chosen.source, first, fps, view, [view.of(frame) for frame in window])
+                    yield Excerpt(chosen.source, first, fps, view, view.of_clip(window))
             if isinstance(starts, range) and len(window) == length:
                 window.clear()
         if first < run[-1]:

@@ -123,13 +123,14 @@ class FootageRecipe(Recipe):
         scale = min(1, max_zoom * max(Fraction(want, have) for want, have in zip(self.size, chosen.size, strict=True)))
         size = (round(chosen.size[0] * scale), round(chosen.size[1] * scale))
         views = self._random_views(chosen.source) if max_zoom > 1 else itertools.repeat(View(self.size))
+        in_yuv = self.length > 1 and max_zoom == 1
         try:
-            yield from read_excerpts(chosen, self.fps, self.length, size, views, self.drop)
+            yield from read_excerpts(chosen, self.fps, self.length, size, views, self.drop, in_yuv)
         except UserError as error:
             yield _unusable(error)
 
     def _make_shard(self, group: list[Selection]) -> Iterator[Event]:
-        for item in itertools.chain.from_iterable(map(self.excerpts, group)):
+        for item in _ahead(itertools.chain.from_iterable(map(self.excerpts, group))):
             yield from self.pack(item) if isinstance(item, Excerpt) else [item]
 
     def _is_wanted(self, scene: str) -> bool:
@@ -163,6 +164,15 @@ class FootageRecipe(Recipe):
             power, x, y, mirror, shuffle = rng.random(5).tolist()
             channels = rng.permutation(3).tolist() if shuffle < self.recolour else [0, 1, 2]
             yield View(self.size, self.max_zoom**power, x, y, mirror < 0.5, tuple(channels))
+
+
+def _ahead(items: Iterator[Excerpt | Skipped]) -> Iterator[Excerpt | Skipped]:
+    """Decode the next while this one is packed, so that even one shard fills two cores."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while item := coming.result():
+            coming = pool.submit(next, items, None)
+            yield item
 
 
 def _probe(path: Path) -> VideoInfo | Skipped:

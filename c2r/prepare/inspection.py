@@ -11,7 +11,7 @@ from typing import Any
 from rich.filesize import decimal
 
 from c2r.console import progress, say
-from c2r.data.pairs import looks_of
+from c2r.data.samples import looks_of
 from c2r.data.shards import KINDS, SPLITS, DamagedSample, Sample, ShardReader, num_samples, read_index
 from c2r.data.storage import Folder
 from c2r.errors import UserError

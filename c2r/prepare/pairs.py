@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from jsonargparse.typing import PositiveFloat, PositiveInt
 
-from c2r.data.pairs import pack_pair
+from c2r.data.samples import pack_pair
 from c2r.errors import UserError
 from c2r.media.frames import Frame
 from c2r.media.reading import IMAGE_SUFFIXES, VIDEO_SUFFIXES

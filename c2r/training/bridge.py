@@ -1,16 +1,21 @@
 """Train the bridge on image pairs."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 import torch.nn.functional as F
+from lightning.pytorch.utilities import move_data_to_device
 from torch import Tensor
+from torch.utils.data import default_collate
 
 from c2r.data.homography import Homography, warp
 from c2r.data.pairs import PairDataModule
+from c2r.data.shards import SPLITS, Split
 from c2r.data.stream import Batch
 from c2r.errors import UserError
 from c2r.models.blocks import blocks_of
@@ -129,6 +134,8 @@ class R2CBridge(Trainable):
         super().setup(stage)
         if self.data and set(self.data.looks) != set(self.bridge.looks):
             raise UserError(f"`model.looks` is {self.bridge.looks} but `data.looks` is {self.data.looks}; match them.")
+        if self.data:
+            self.data.augment = {split: self.augmentation(split) for split in SPLITS}
         if stage == "fit" and self.bridge.palettes.numel():
             self._fit_palettes()
 
@@ -137,12 +144,21 @@ class R2CBridge(Trainable):
             examples = PairDataModule(self.data.path, self.data.size, 1, [look]).examples("train")
             palette.copy_(fit_palette(examples.first(NUM_PALETTE_IMAGES, "coarse"), len(palette)))
 
+    def augmentation(self, split: Split) -> Callable[[Batch], Batch]:
+        """Return what is done to each pair. It holds no network, since the loader's workers run it."""
+        homography = self.homography if split == "train" else Homography(strength=0)
+        return partial(homography.views, twice=bool(self.weights.consistency))
+
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        homography = self.homography if self.training else Homography(strength=0)
-        views = homography.twice if self.weights.consistency else homography
-        real, coarse, inside, *moves = views(to_unit(batch["real"]), to_unit(batch["coarse"]), batch["seed"].tolist())
-        features = self.bridge(real, list(batch["look"]) * (1 + len(moves)))
-        return self.compare(features, self.decoder(features), coarse, inside, *moves)
+        if "inside" not in batch:  # from a loader of the user's own
+            halves = zip(batch["real"].cpu(), batch["coarse"].cpu(), batch["seed"].tolist(), strict=True)
+            augment = self.augmentation("train" if self.training else "val")
+            pairs = [augment({"real": real, "coarse": coarse, "seed": seed}) for real, coarse, seed in halves]
+            batch = batch | move_data_to_device(default_collate(pairs), batch["real"].device)
+        views = ["", "next_"] if "move" in batch else [""]
+        real, coarse, inside = (torch.cat([batch[v + name] for v in views]) for name in ("real", "coarse", "inside"))
+        features = self.bridge(to_unit(real), list(batch["look"]) * len(views))
+        return self.compare(features, self.decoder(features), to_unit(coarse), inside.float(), batch.get("move"))
 
     def compare(
         self, features: Tensor, pixels: Tensor, coarse: Tensor, inside: Tensor, moves: Tensor | None = None

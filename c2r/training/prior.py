@@ -122,7 +122,7 @@ class PriorRecipe(Trainable):
         super().setup(stage)
         if stage == "fit":  # on a resume, the checkpoint's codec then replaces this one
             settings = self.codec_settings
-            videos = self.data.examples("train").first(settings.num_clips, "video")
+            videos = self.data.video(self.data.examples("train").first(settings.num_clips, "yuv"))
             self.codec.fit(to_vae_input(videos), settings.whitening, settings.deviation, settings.noise)
 
     def place(self, placement: Placement) -> None:

@@ -12,37 +12,38 @@ strengths = st.sampled_from([0.5, 1, 2])
 
 
 def coordinates():
-    """An image whose red and green say where each pixel is."""
-    y, x = torch.meshgrid(torch.linspace(0, 1, HEIGHT), torch.linspace(0, 1, WIDTH), indexing="ij")
-    return torch.stack([x, y, torch.zeros_like(x)])[None]
+    """An image whose red and green are five times each pixel's column and row."""
+    y, x = torch.meshgrid(torch.arange(HEIGHT), torch.arange(WIDTH), indexing="ij")
+    return (5 * torch.stack([x, y, torch.zeros_like(x)])).to(torch.uint8)
 
 
-@given(seeds, strengths)
-def test_a_pair_stays_aligned(seed, strength):
-    image = coordinates()
-    with torch.autocast("cpu", torch.bfloat16):
-        real, coarse, _ = Homography(strength)(image, 1 - image, [seed])
-    assert torch.allclose(real, 1 - coarse, atol=1e-5)
-    assert (real - image).abs().max() > 1e-3
+def pair(seed):
+    return {"real": coordinates(), "coarse": 255 - coordinates(), "seed": seed}
 
 
-@given(seeds, strengths)
-def test_the_mask_marks_exactly_the_pixels_that_lie_in_the_source(seed, strength):
-    homography, image = Homography(strength), coordinates()
-    real, _, inside = homography(image, image, [seed])
-    extent = torch.tensor([WIDTH - 1, HEIGHT - 1])
-    pixels = image[0, :2].flatten(1).T[None] * extent
-    origins = transform_points(homography.matrices([seed], WIDTH, HEIGHT).inverse(), pixels)[0]
-    margin, inside = torch.minimum(origins, extent - origins).amin(1), inside.flatten().bool()
-    assert inside[margin > 0.01].all()
-    assert not inside[margin < -0.01].any()
-    assert (real[0, :2].flatten(1).T * extent - origins)[inside].abs().max() < 0.2
+@given(seeds, strengths, st.sampled_from(["", "next_"]))
+def test_a_pair_stays_aligned(seed, strength, view):
+    views = Homography(strength).views(pair(seed), twice=True)
+    assert (views[f"{view}real"].int() + views[f"{view}coarse"] - 255).abs().max() <= 1
+    assert not torch.equal(views[f"{view}real"], coordinates())
+
+
+@given(seeds, strengths, st.sampled_from(["", "next_"]))
+def test_the_mask_marks_exactly_the_pixels_that_lie_in_the_source(seed, strength, view):
+    homography = Homography(strength)
+    views, matrix = homography.views(pair(seed), twice=True), homography.matrices([seed], WIDTH, HEIGHT)
+    matrix = views["move"] @ matrix if view else matrix
+    origins = transform_points(matrix.inverse(), coordinates()[:2].flatten(1).T[None] / 5)[0]
+    margin = torch.minimum(origins, torch.tensor([WIDTH - 1, HEIGHT - 1]) - origins).amin(1)
+    inside = views[f"{view}inside"].flatten()
+    assert inside[margin > 0.02].all()
+    assert not inside[margin < -0.02].any()
+    assert (views[f"{view}real"][:2].flatten(1).T / 5 - origins)[inside].abs().max() < 0.25
 
 
 def test_strength_zero_changes_nothing():
-    image = coordinates()
-    real, coarse, inside = Homography(0)(image, 1 - image, [1])
-    assert torch.equal(real, image) and torch.equal(coarse, 1 - image) and inside.all()
+    views = Homography(0).views(pair(1))
+    assert all(torch.equal(views[half], pair(1)[half]) for half in ("real", "coarse")) and views["inside"].all()
 
 
 @pytest.mark.parametrize("strength", [0.5, 1, 2])

@@ -48,8 +48,8 @@ def test_ranks_together_draw_the_global_batch_wherever_they_start(examples, worl
 def test_workers_do_not_change_the_batches(root):
     modules = [ClipDataModule(root / "clips", tiny.SIZE, 5, 2, num_workers=n) for n in (0, 2)]
     alone, shared = (take(module.train_dataloader(), 7) for module in modules)
-    assert alone[0]["video"].shape == (2, 5, 3, 32, 48)
-    assert all(torch.equal(a["video"], b["video"]) for a, b in zip(alone, shared, strict=True))
+    assert modules[0].video(alone[0]["yuv"]).shape == (2, 5, 3, 32, 48)
+    assert all(torch.equal(a["yuv"], b["yuv"]) for a, b in zip(alone, shared, strict=True))
 
 
 def test_a_pair_is_the_real_image_with_the_look_it_names(root):
@@ -70,7 +70,7 @@ def test_a_damaged_sample_is_replaced_counted_and_named(root, tmp_path, capsys):
     shards = shutil.copytree(root / "clips", tmp_path / "clips")
     tiny.damage(shards, "test", 2)
     whole, mended = (next(iter(ClipDataModule(s, tiny.SIZE, 5, 4).test_dataloader())) for s in (root / "clips", shards))
-    is_same = (whole["video"] == mended["video"]).flatten(1).all(1)
+    is_same = (whole["yuv"] == mended["yuv"]).flatten(1).all(1)
     assert is_same.sum() == 3 and torch.equal(is_same, mended["num_skipped"] == 0)
     assert "test-000000.tar has a damaged sample (number 2" in capsys.readouterr().err
 

@@ -1,3 +1,4 @@
+import bisect
 import io
 from fractions import Fraction
 
@@ -9,8 +10,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from c2r.errors import UserError
+from c2r.media.containers import opened
 from c2r.media.pixels import BACKGROUND
 from c2r.media.reading import probe, read_frames
+from c2r.media.timing import timed_frames
 from c2r.media.writing import encode_video, write_video
 from tests import tiny
 from tests.clips import numbered, numbers
@@ -114,3 +117,25 @@ def test_seeking_gives_the_frames_that_reading_from_the_start_does(tmp_path, suf
     write_video(path, tiny.panning_video(0, 600), Fraction(30000, 1001))
     assert np.array_equal(list(read_frames(path, 16, first=first)), list(read_frames(path, 16))[first:])
     assert probe(path, trust_header=True).num_frames(16) == probe(path).num_frames(16) == 320
+
+
+@given(
+    gaps=st.lists(st.sampled_from([8, 17, 17, 17, 40, 300]), min_size=20, max_size=60),
+    fps=st.sampled_from([2, 16]),
+    first=st.sampled_from([0, 0, 3, 20]),
+    container=st.sampled_from(["mp4", "matroska"]),
+)
+def test_pictures_that_are_not_decoded_are_never_missed(gaps, fps, first, container):
+    times = np.cumsum([0, *gaps]).tolist()
+    frames = tiny.panning_video(0, len(times), (32, 264))  # high enough to be decoded on threads
+    video = encode(frames, times, container)
+    stored, got = list(read_frames(video)), list(read_frames(video, fps, first=first))
+    shown = [bisect.bisect(times, 1000 * (n + 0.5) / fps) - 1 for n in range(first, int(times[-1] * fps / 1000))]
+    assert len(got) >= len(shown) and all(
+        np.array_equal(frame, stored[n]) for frame, n in zip(got, shown, strict=False)
+    )
+
+
+def test_a_lower_rate_decodes_fewer_pictures():
+    with opened(encode_video(tiny.filmed("coffee", 1).repeat(60, 0), 60)) as container:
+        assert 16 <= len(list(timed_frames(container, 16, 0))) < 45

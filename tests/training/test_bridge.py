@@ -1,10 +1,13 @@
 import pytest
 import torch
+from torch.utils.data import default_collate
 
 from c2r import R2CBridge
 from c2r.data.homography import Homography
+from c2r.data.pairs import PairDataModule
 from c2r.models.tensors import to_uint8, to_unit
 from c2r.training.bridge import BridgeLoss
+from tests import tiny
 
 
 @pytest.fixture
@@ -52,10 +55,24 @@ def test_no_loss_comes_from_outside_the_source_image(module):
 def test_errors_that_move_with_the_picture_are_consistent_and_errors_that_stay_are_not(module):
     module.weights = BridgeLoss(lpips=0, consistency=3)
     smooth = torch.nn.functional.interpolate(torch.rand(2, 3, 3, 4), (32, 48), mode="bicubic").clamp(0.1, 0.9)
-    drawn, coarse, inside, moves = Homography(1).twice(smooth, torch.full_like(smooth, 0.5), [1, 2])
+    pairs = [{"real": to_uint8(one), "coarse": to_uint8(one * 0 + 0.5), "seed": n} for n, one in enumerate(smooth, 1)]
+    views = default_collate([Homography(1).views(pair, twice=True) for pair in pairs])
+    drawn, coarse, inside = (torch.cat([views[name], views[f"next_{name}"]]) for name in ("real", "coarse", "inside"))
+    drawn, coarse, inside, moves = to_unit(drawn), to_unit(coarse), inside.float(), views["move"]
     features = module.encoder.control_features(to_uint8(coarse))
     moving = module.compare(features, drawn.requires_grad_(), coarse, inside, moves)
     assert all(view.any() for view in torch.autograd.grad(moving["consistency"], drawn)[0])
     staying = module.compare(features, drawn[:2].repeat(2, 1, 1, 1), coarse, inside, moves)
     assert moving["consistency"] < staying["consistency"] / 4
     assert staying["loss"].item() == pytest.approx((1.1 * staying["rgb"] + 3 * staying["consistency"]).item(), rel=1e-4)
+
+
+@pytest.mark.parametrize("split", ["train", "val"])
+def test_the_workers_augment_as_the_module_would_and_only_in_training(module, trained, split):
+    module.weights.consistency, data = 1, PairDataModule(trained / "pairs", tiny.SIZE, 2, num_workers=1)
+    plain = next(iter(getattr(data, f"{split}_dataloader")()))
+    data.augment = {split: module.augmentation(split)}
+    augmented = next(iter(getattr(data, f"{split}_dataloader")()))
+    assert torch.equal(plain["real"], augmented["real"]) == (split == "val")
+    losses = [module.train(split == "train").losses(batch | {"look": ["a", "b"]}) for batch in (plain, augmented)]
+    torch.testing.assert_close(*losses)

@@ -38,7 +38,7 @@ def test_a_line_averages_the_steps_since_the_last_and_each_expert_only_its_own(t
 
 def test_slow_data_shows_as_waiting(root, tmp_path, monkeypatch):
     decode = PairDataModule.decode
-    monkeypatch.setattr(PairDataModule, "decode", lambda *arguments: time.sleep(0.05) or decode(*arguments))
+    monkeypatch.setattr(PairDataModule, "decode", lambda *given, **more: time.sleep(0.05) or decode(*given, **more))
     assert main(tiny.command("fit", "decoder", root, tmp_path)) == 0
     curves = read_curves(tmp_path / "logs/decoder")
     assert curves["speed/data_wait_seconds"][3] >= 0.1 and curves["speed/samples_per_second"][3] <= 20

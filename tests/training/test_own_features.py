@@ -23,7 +23,7 @@ def test_clips_are_their_own_control_but_for_a_share_that_have_twins(root, tmp_p
     assert main(arguments) == 0
 
     data = ClipDataModule(root / "clips", tiny.SIZE, 5, 80, paired_path=str(tmp_path / "paired"), paired_share=0.25)
-    batch = next(iter(data.train_dataloader()))
+    batch = data.on_after_batch_transfer(next(iter(data.train_dataloader())), 0)
     paired = batch["is_paired"]
     assert 10 < paired.sum() < 30 and not next(iter(data.val_dataloader()))["is_paired"].any()
     encoder = EncoderSpec(str(root / "dino"), [0], 8)
