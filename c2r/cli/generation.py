@@ -71,7 +71,7 @@ def _add_loading(command: ArgumentParser) -> None:
     add = command.add_argument_group("model").add_argument
     add("--model", required=True, metavar="DIR", help="an exported model, or its hub id")
     add("--prior", metavar="DIR", help="where the model's prior is now, if it has moved")
-    add("--preset", choices=["paper", "lightning"], type=str.lower, help="50 steps, or the published 4-step LoRA")
+    add("--preset", choices=["paper", "fast", "lightning"], type=str.lower, help="50 steps, 12, or a 4-step LoRA")
     for name, expert in {"lora": None, "high-noise-lora": "high_noise", "low-noise-lora": "low_noise"}.items():
         meaning = f"a Wan LoRA for {'that expert' if expert else 'every expert'}; repeat to stack"
         add(

@@ -28,7 +28,7 @@ class Loading:
         prior: Where its prior is now, if not where it was in training. Another prior is refused.
         device: By default, a CUDA GPU if there is one.
         dtype: The prior's. By default bf16 on a GPU that has it, and fp32 elsewhere.
-        preset: `paper` or `lightning`, in place of the model's own sampling.
+        preset: `paper`, `fast` or `lightning`, in place of the model's own sampling.
         loras: Wan LoRAs, which stack.
         offload: `none`, `model` or `blocks`. By default, the quickest that fits the GPU's free memory.
         fp8: Store the experts' weights in 8 bits.

@@ -11,6 +11,7 @@ from c2r.models.prior import Sampling
 from c2r.models.wan import EXPERT_NAMES, WanFolder
 
 LIGHTNING = "lightx2v/Wan2.2-Lightning/Wan2.2-T2V-A14B-4steps-lora-rank64-Seko-V1.1"
+STEPS = {"paper": 50, "fast": 12}
 T2V_A14B = {"num_experts": 2, "boundary_ratio": 0.875, "width": 5120, "num_layers": 40, "in_channels": 16}
 
 
@@ -27,10 +28,10 @@ def apply_preset(name: str | None, own: Sampling, wan: WanFolder) -> tuple[Sampl
     """Return the sampling, given the model's own, and the LoRAs that it needs."""
     if name is None:
         return own, []
-    if name == "paper":
-        return dataclasses.replace(own, num_inference_steps=50), []
+    if name in STEPS:
+        return dataclasses.replace(own, num_inference_steps=STEPS[name]), []
     if name != "lightning":
-        raise UserError(f"There is no preset '{name}'; choose paper or lightning.")
+        raise UserError(f"There is no preset '{name}'; choose paper, fast or lightning.")
     found = {**wan.config, **wan.index, "num_experts": len(wan.parts), "width": wan.width}
     if any(found.get(key) != value for key, value in T2V_A14B.items()):
         raise UserError(f"The lightning preset is for Wan 2.2 T2V-A14B, which {wan.name} is not; leave it out.")

@@ -79,6 +79,7 @@ def steps_taken(pipeline):
 
 def test_the_presets(trained, tmp_path, monkeypatch):
     assert len(steps_taken(load(trained, preset="paper"))) == 50
+    assert len(steps_taken(load(trained, preset="fast"))) == 12
     with pytest.raises(UserError, match=r"is for Wan 2\.2 T2V-A14B"):
         load(trained, preset="lightning")
     expert = empty_expert(A14B, torch.bfloat16)
