@@ -11,6 +11,8 @@ from torch.autograd.graph import saved_tensors_hooks
 from torch.distributed.device_mesh import DeviceMesh
 from torch.utils.checkpoint import checkpoint
 
+from c2r.models.attention import KeptAttention
+
 
 def blocks_of(network: nn.Module) -> list[nn.Module]:
     """List the members of a network's outermost `ModuleList`s, which in a transformer are its blocks."""
@@ -21,17 +23,19 @@ def blocks_of(network: nn.Module) -> list[nn.Module]:
     ]
 
 
-def recompute(blocks: Iterable[nn.Module], offload: bool = False) -> None:
+def recompute(blocks: Iterable[nn.Module], offload: bool, kept: KeptAttention) -> None:
     """Keep only each block's input for the backward pass, which runs the block again. `offload` keeps it on the CPU."""
     for block in blocks:
-        block.forward = partial(_recomputed, block.forward, offload)
+        block.forward = partial(_recomputed, block.forward, offload, partial(kept.contexts, block))
 
 
-def _recomputed(forward: Callable[..., Any], offload: bool, /, *arguments: Any, **options: Any) -> Any:
+def _recomputed(
+    forward: Callable[..., Any], offload: bool, contexts: Callable[..., Any], /, *arguments: Any, **options: Any
+) -> Any:
     if not torch.is_grad_enabled():
         return forward(*arguments, **options)
     with saved_on_cpu() if offload else nullcontext():
-        return checkpoint(forward, *arguments, use_reentrant=False, **options)
+        return checkpoint(forward, *arguments, use_reentrant=False, context_fn=contexts(arguments), **options)
 
 
 def saved_on_cpu() -> saved_tensors_hooks:

@@ -15,7 +15,7 @@ from c2r.models.pretrained import loading
 
 VGG_WEIGHTS = "timm/vgg16.tv_in1k"
 """torchvision's VGG-16, which `lpips` would otherwise fetch as a pickle."""
-PIXELS_PER_PASS = 2**18
+PIXELS_PER_PASS = 2**16
 """Few enough that VGG's activations stay small, however long the video."""
 
 

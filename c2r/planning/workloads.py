@@ -49,7 +49,7 @@ def bridge_workload(networks: Networks, model: Settings, data: Settings) -> Work
     """`R2CBridge`."""
     (encoder, decoder, bridge), loss = networks.recipe_bridge(model), BridgeLoss(**model["loss"] or {})
     perceptual = [Perceptual(None)] if loss.lpips else []
-    Runtime(**model["runtime"] or {}).save_memory([*blocks_of(bridge.backbone), *blocks_of(decoder), *perceptual])
+    _runtime(model).apply([*blocks_of(bridge.backbone), *blocks_of(decoder), *perceptual])
     images = _images(data, data["batch_size"] * (2 if loss.consistency else 1))
 
     def step() -> None:
@@ -79,7 +79,7 @@ def prior_workload(networks: Networks, model: Settings, data: Settings) -> Workl
 
 def adapter_workload(networks: Networks, model: Settings, data: Settings) -> Workload:
     """`C2RAdapterModule`."""
-    runtime = Runtime(**model["runtime"] or {})
+    runtime = _runtime(model)
     wan = networks.wan(model["prior"], torch.float32 if runtime.wan_dtype == "float32" else torch.bfloat16)
     if model["bridge"]:
         encoder, decoder, bridge = networks.bridge(model["bridge"])
@@ -95,7 +95,7 @@ def adapter_workload(networks: Networks, model: Settings, data: Settings) -> Wor
         )
         grid = [side // encoder.spec.cell for side in reversed(data["size"])]
         control = torch.empty(data["batch_size"], data["num_frames"], *grid, encoder.dim)
-    runtime.save_memory([*blocks_of(wan.expert), *adapters["0"].children()])
+    runtime.apply(adapters["0"].children(), experts=[wan.expert])
 
     def step() -> None:
         with adapters.steering({0: wan.expert}, control):
@@ -127,6 +127,10 @@ WORKLOADS: dict[str, Callable[[Networks, Settings, Settings], Workload]] = {
     "PriorRecipe": prior_workload,
     "C2RAdapterModule": adapter_workload,
 }
+
+
+def _runtime(model: Settings) -> Runtime:
+    return Runtime(**(model["runtime"] or {}) | {"compile": False})
 
 
 def _images(data: Settings, count: int) -> Tensor:

@@ -82,10 +82,9 @@ class C2RAdapterModule(Trainable):
         from_cache = bool(self._trainer and self.data and self.data.is_cache)
         conditioner.place(placement, [int(number) for number in self.adapters], from_cache)
         self.prior, self.flow = conditioner.prior, RectifiedFlow(conditioner.prior, self.shift)
-        blocks = [block for expert in self.prior.experts.values() for block in blocks_of(expert)]
         parts = [part for adapter in self.adapters.values() for part in adapter.children()]
-        makers = (conditioner.encoder, *conditioner.makers)
-        self.runtime.apply([*blocks, *parts], [block for network in makers for block in blocks_of(network)])
+        makers = [block for network in (conditioner.encoder, *conditioner.makers) for block in blocks_of(network)]
+        self.runtime.apply(parts, makers, self.prior.experts.values())
 
     def identity(self) -> Any:
         return self.conditioner.identity

@@ -1,13 +1,16 @@
 """Settings that decide a run's memory and speed, but not what it learns."""
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 import torch
+from jsonargparse.typing import NonNegativeInt
 from torch import nn
 
-from c2r.models.blocks import compile_blocks, recompute
+from c2r.models.attention import KeptAttention
+from c2r.models.blocks import blocks_of, compile_blocks, recompute
 from c2r.models.precision import frozen_dtype
 
 
@@ -21,6 +24,8 @@ class Runtime:
         compile: Compile the blocks with `torch.compile`, which needs a C compiler.
         wan_dtype: The type of Wan's frozen weights. `auto` is bfloat16 on a GPU that has it, and float32 elsewhere.
         offload_text_encoder: Keep Wan's text encoder in main memory, and send it over a layer at a time.
+        kept_attention: How many of Wan's blocks keep their attention's output, so that it is not run again. `auto`
+            is as many as fit in the GPU's memory.
     """
 
     activation_checkpointing: bool = False
@@ -28,19 +33,19 @@ class Runtime:
     compile: bool = False
     wan_dtype: Literal["auto", "bfloat16", "float32"] = "auto"
     offload_text_encoder: bool = False
+    kept_attention: NonNegativeInt | Literal["auto"] = "auto"
 
     def dtype(self, device: torch.device) -> torch.dtype:
         """Resolve `wan_dtype`."""
         return frozen_dtype(device) if self.wan_dtype == "auto" else getattr(torch, self.wan_dtype)
 
-    def apply(self, with_gradient: Iterable[nn.Module], without: Iterable[nn.Module] = ()) -> None:
-        """Set up the blocks that the backward pass goes through, and those that it does not."""
-        with_gradient = list(with_gradient)
+    def apply(
+        self, with_gradient: Iterable[nn.Module], without: Iterable[nn.Module] = (), experts: Iterable[nn.Module] = ()
+    ) -> None:
+        """Set up the blocks that the backward pass goes through, those that it does not, and those of Wan's experts."""
+        wan = [blocks_of(expert) for expert in experts]
+        trained_through = list(itertools.chain(with_gradient, *wan))
         if self.compile:
-            compile_blocks([*with_gradient, *without])
-        self.save_memory(with_gradient)
-
-    def save_memory(self, blocks: Iterable[nn.Module]) -> None:
-        """Recompute these blocks, if that is asked for."""
+            compile_blocks([*trained_through, *without])
         if self.activation_checkpointing or self.offload_activations:
-            recompute(blocks, self.offload_activations)
+            recompute(trained_through, self.offload_activations, KeptAttention(wan, self.kept_attention))

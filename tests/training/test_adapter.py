@@ -6,18 +6,21 @@ import numpy as np
 import pytest
 import torch
 from lightning.pytorch.utilities import move_data_to_device
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from c2r import C2RAdapterModule, C2RPipeline
 from c2r.cli.main import main
 from c2r.data.clips import ClipDataModule
 from c2r.evaluation.curves import read_curves
 from c2r.files import shipped
+from c2r.models import attention
 from c2r.models.adapters import AdapterWidths
 from c2r.models.placement import Placement
 from c2r.models.tensors import to_frames
 from c2r.prepare.recipes import load_recipe
 from c2r.training.launch import launch
 from c2r.training.optimizer import Optimization
+from c2r.training.runtime import Runtime
 from tests import tiny
 
 
@@ -29,7 +32,8 @@ def build(trained, prior="wan", **options):
 
 
 def first_batch(shards, batch_size=2):
-    return next(iter(ClipDataModule(shards, tiny.SIZE, tiny.NUM_FRAMES, batch_size).train_dataloader()))
+    data = ClipDataModule(shards, tiny.SIZE, tiny.NUM_FRAMES, batch_size)
+    return data.on_after_batch_transfer(next(iter(data.train_dataloader())), 0)
 
 
 @pytest.mark.parametrize("expert", [0, 1])
@@ -153,3 +157,27 @@ def test_trains_and_generates_with_wans_own_vae_and_text_encoder(trained, tmp_pa
     first, second = (pipeline(tiny.panning_video(seed, 7), "a room").frames for seed in (0, 1))
     assert first.shape == (7, 32, 48, 3)
     assert not np.array_equal(first, second)
+
+
+class Attentions(TorchDispatchMode):
+    count = 0
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        self.count += operation in attention._ATTENTIONS
+        return operation(*args, **kwargs or {})
+
+
+def test_kept_attention_is_not_run_again_and_changes_no_gradient(trained, monkeypatch):
+    batch, results = first_batch(trained / "clips"), []
+    for kept, num_passes in [(0, 1), (2, 1), ("auto", 1), ("auto", 2)]:
+        torch.manual_seed(0)
+        module = build(trained, runtime=Runtime(activation_checkpointing=True, kept_attention=kept))
+        monkeypatch.setattr(attention, "spare_memory", lambda _: 1.5 * 2 * 12 * 48 * 4)  # of a block's input
+        for _ in range(num_passes):
+            module.zero_grad()
+            loss = module.losses(batch)["loss"]
+            with Attentions() as backward:
+                loss.backward()
+        results.append((backward.count, module.adapters["0"].fusion.out.weight.grad))
+    assert [count for count, _ in results] == [6, 4, 6, 5]
+    assert all(torch.equal(gradient, results[0][1]) and gradient.any() for _, gradient in results)
