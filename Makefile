@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo eval-flicker study test lint smoke
+.PHONY: install demo eval-flicker study bench test lint smoke
 
 install: $(INSTALLED)
 
@@ -16,7 +16,7 @@ demo: install
 	$(BIN)/c2r demo
 
 # Each of these may be given, as in `make eval-flicker FOOTAGE=my-videos`. BRIDGES may list several folders.
-export FOOTAGE PAIRS LOOK CONFIG
+export FOOTAGE PAIRS LOOK CONFIG DEMO
 SCALE ?= mini
 OWN = $${FOOTAGE:+--footage "$$FOOTAGE"} $${CONFIG:+--config "$$CONFIG"}
 
@@ -26,6 +26,10 @@ eval-flicker: install
 
 study: install
 	@$(BIN)/c2r experiment study $(OWN)
+
+# As in `make bench ROWS=gpu`, or `make bench DEMO=runs/mine`.
+bench: install
+	$(BIN)/python -m benchmarks.speed $(ROWS) $${DEMO:+--demo "$$DEMO"}
 
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile

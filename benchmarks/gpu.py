@@ -19,6 +19,7 @@ from unittest.mock import patch
 import torch
 from lightning import Callback, Trainer
 
+from benchmarks.speed.networks import fill_at_random
 from c2r.cli.quiet import quiet_libraries
 from c2r.models.placement import Placement
 from c2r.models.wan import WanFolder
@@ -66,14 +67,6 @@ class Stopwatch(Callback):
         module.seconds = [end - start for start, end in zip(self.ends, self.ends[1:], strict=False)]
 
 
-def fill_at_random(_wan: WanFolder, _part: str, weights: dict[str, Any], _placement: Placement) -> None:
-    """Stand in for reading an expert's 28 GB. Zeros would run faster than real weights do."""
-    for name, weight in weights.items():
-        local = weight.to_local() if hasattr(weight, "to_local") else weight
-        is_gain = "norm" in name and name.endswith("weight")
-        local.normal_(float(is_gain), weight.shape[1:].numel() ** -0.5 if weight.ndim > 1 else 0.02)
-
-
 def prepare(scratch: Path) -> None:
     """Write the models, and give Wan's experts their true depth."""
     true_size.write(scratch, (1280, 720), 81)
@@ -97,7 +90,7 @@ def measure(scratch: Path, row: Row, options: list[str]) -> dict[str, float]:
     short = [f"--trainer.max_steps={row.num_steps}", "--trainer.limit_val_batches=0", "--model.export_dir=null"]
     with (
         tempfile.TemporaryDirectory() as output,
-        patch.object(WanFolder, "_fill", fill_at_random),
+        patch.object(WanFolder, "_fill", lambda _wan, _part, weights, _placement: fill_at_random(weights)),
         patch.object(base, "Placement", lambda *values: dataclasses.replace(Placement(*values), mesh=mesh)),
         patch.object(Trainer, "save_checkpoint"),
     ):

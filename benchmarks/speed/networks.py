@@ -1,0 +1,64 @@
+"""The published networks at their true shapes, built in memory with random weights."""
+
+from typing import Any
+
+import torch
+from diffusers import UniPCMultistepScheduler, WanPipeline
+from transformers import AutoConfig
+
+from c2r.models.adapters import Adapters, AdapterWidths
+from c2r.models.bridge import Bridge, Coarsener
+from c2r.models.codec import BlockCodec
+from c2r.models.controlled import ClipShape, ControlledWan
+from c2r.models.encoder import DinoEncoder
+from c2r.models.precision import best_device, has_fast_bf16
+from c2r.models.prior import Sampling, VideoPrior
+from c2r.models.rae import PublishedDecoder, WindowedDecoder
+from c2r.models.wan import empty_expert
+from c2r.planning import published
+
+
+def fill_at_random(weights: dict[str, Any]) -> None:
+    """Zeros would run faster than real weights do."""
+    for name, weight in weights.items():
+        local = weight.to_local() if hasattr(weight, "to_local") else weight
+        is_gain = "norm" in name and name.endswith("weight")
+        local.normal_(float(is_gain), weight.shape[1:].numel() ** -0.5 if weight.ndim > 1 else 0.02)
+
+
+def encoder() -> DinoEncoder:
+    """Build DINOv3-L."""
+    spec = PublishedDecoder().features()
+    with best_device():
+        return DinoEncoder(spec, AutoConfig.for_model(**published.TRANSFORMERS[spec.name])).eval()
+
+
+def coarsener(size: tuple[int, int]) -> Coarsener:
+    """Build the paper's bridge, with one look, and RAEv2's decoder."""
+    with best_device():
+        decoder = WindowedDecoder({}, {}, **published.RAE_DECODER, overlap=1)
+        whole = Coarsener(Bridge(encoder(), ["look"], 2048, 0), decoder, size)
+    return whole.to(best_device()).requires_grad_(False).eval()
+
+
+def controlled_wan(name: str, widths: AdapterWidths, clip: ClipShape) -> ControlledWan:
+    """Build one expert with untrained adapters. A linear codec stands in for the VAE, whose time would hide theirs."""
+    device = best_device()
+    expert = empty_expert(published.WAN[name][1], torch.bfloat16 if has_fast_bf16(device) else torch.float32)
+    rope = expert.rope.to(device)
+    del expert.rope
+    fill_at_random(expert.to_empty(device=device).state_dict())
+    expert.rope = rope
+    codec = BlockCodec(16, [0.0] * 16, [1.0] * 16, scale_factor_spatial=8).to(device)
+    scheduler = UniPCMultistepScheduler(prediction_type="flow_prediction", use_flow_sigmas=True)
+    prior, dino = VideoPrior(WanPipeline(None, None, codec, scheduler, expert), 512, 2), encoder().to("meta")
+    adapters = Adapters([0], dino.dim, expert.proj_out.in_features, widths).to(device)
+    return ControlledWan(dino, prior, adapters, clip, Sampling())
+
+
+def inputs(model: ControlledWan) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return random control features and text for one clip."""
+    (width, height), cell, device = model.clip.size, model.encoder.spec.cell, model.prior.device
+    control = torch.randn(1, model.clip.num_frames, height // cell, width // cell, model.encoder.dim, device=device)
+    expert = model.prior.experts[0]
+    return control, torch.randn(1, model.prior.text_length, expert.config.text_dim, device=device, dtype=expert.dtype)

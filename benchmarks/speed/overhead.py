@@ -1,0 +1,55 @@
+"""Denoising with control, beside the stock `WanPipeline`."""
+
+from pathlib import Path
+
+import torch
+
+from benchmarks.speed import networks
+from benchmarks.speed.race import Race, require
+from c2r import C2RPipeline
+from c2r.models.adapters import AdapterWidths
+from c2r.models.controlled import ClipShape, ControlledWan
+from c2r.models.prior import Sampling
+from c2r.models.tensors import to_uint8
+
+WAN_SMALL = "Wan-AI/Wan2.1-T2V-1.3B-Diffusers"
+
+
+def control_overhead(_scratch: Path, _demo: Path) -> Race:
+    """Wan 1.3B with the single-GPU adapters, on 320 tokens."""
+    return denoising(networks.controlled_wan(WAN_SMALL, AdapterWidths(4096, 1536), ClipShape((128, 128), 17, 16)), 3, 7)
+
+
+def control_overhead_mini(_scratch: Path, demo: Path) -> Race:
+    """The demo's Wan has one block, so its adapters are a far larger share."""
+    model = C2RPipeline.from_pretrained(demo / "model").model
+    for adapter in model.adapters.values():
+        for layer in (adapter.control.mlp.out, adapter.fusion.out):
+            layer.weight.zero_(), layer.bias.zero_()
+    return denoising(model, 200, 7)
+
+
+def denoising(model: ControlledWan, num_steps: int, rounds: int) -> Race:
+    """Steps of one pass each. The adapters add zeros, so the videos must be the same."""
+    (control, text), sampling, clip = networks.inputs(model), Sampling(num_steps, 1.0), model.clip
+
+    def baseline() -> torch.Tensor:
+        video = model.prior.pipeline(
+            prompt_embeds=text,
+            width=clip.size[0],
+            height=clip.size[1],
+            num_frames=clip.num_frames,
+            num_inference_steps=num_steps,
+            guidance_scale=1.0,
+            generator=torch.Generator().manual_seed(0),
+            output_type="pt",
+        )
+        return to_uint8(video.frames)
+
+    def agree(ours: torch.Tensor, theirs: torch.Tensor) -> str:
+        apart = (ours.int() - theirs).abs().max()
+        return require(apart <= 1 and ours.float().std() > 1, f"{num_steps} steps; the videos differ by {apart}/255")
+
+    return Race(
+        lambda: model.sample(control, text, sampling, torch.Generator().manual_seed(0)), baseline, agree, rounds
+    )
