@@ -24,7 +24,7 @@ from c2r.cli.quiet import quiet_libraries
 from c2r.models.placement import Placement
 from c2r.models.wan import WanFolder
 from c2r.planning import published
-from c2r.planning.plan import ASSUMED_TFLOPS, make_plan
+from c2r.planning.plan import make_plan
 from c2r.training import base
 from c2r.training.launch import launch, read_settings
 from tests import true_size
@@ -97,7 +97,7 @@ def measure(scratch: Path, row: Row, options: list[str]) -> dict[str, float]:
         config, *more = row.arguments
         arguments = true_size.command("fit", config, scratch, Path(output), *more, *short, *options)
         module = launch([*arguments, f"--trainer.callbacks+={__name__}.Stopwatch"]).model
-    plan = make_plan(read_settings([*arguments[1:], *cluster]), ASSUMED_TFLOPS)
+    plan = make_plan(read_settings([*arguments[1:], *cluster]))
     seconds = statistics.median(module.seconds)
     return {
         "seconds": seconds,

@@ -1,6 +1,8 @@
 """The `c2r` and `lightning` commands. Nothing heavy is imported until a command runs."""
 
 import argparse
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -71,7 +73,11 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
-    arguments = sys.argv[1:] if arguments is None else list(arguments)
+    if arguments is None:
+        # Collecting among torch's millions of objects would add a second to the start, and another to the end.
+        gc.set_threshold(*gc.get_threshold()[:2], 1000)
+        atexit.register(gc.freeze)
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
         with quiet_libraries():
             if arguments and arguments[0] in TRAINER_COMMANDS:

@@ -13,18 +13,17 @@ from c2r.data.shards import KINDS, num_samples, read_index
 from c2r.errors import UserError
 from c2r.models.blocks import blocks_of
 from c2r.planning.networks import Networks
+from c2r.planning.rates import gpu_rate
 from c2r.planning.workloads import WORKLOADS, Workload
 from c2r.training.strategies import FrozenFSDP, ranks_per_copy
 
-ASSUMED_TFLOPS = 400.0
-"""About half of an H100's rate on a large bf16 matrix product. `benchmarks/gpu.py` measures a real one."""
 CONTEXT_BYTES = 1e9
 """CUDA's own context and workspaces."""
 FRAGMENTATION = 1.15
 """A guess at what torch's allocator reserves for each byte of activations in use."""
 
 
-def make_plan(settings: dict[str, Any], tflops: float) -> dict[str, Any]:
+def make_plan(settings: dict[str, Any], tflops: float | None = None) -> dict[str, Any]:
     """Return the counts, which are exact, and under `estimates` what is not."""
     kind, trainer = settings["model"]["class_path"].rpartition(".")[2], settings["trainer"]
     if kind not in WORKLOADS:
@@ -48,6 +47,7 @@ def make_plan(settings: dict[str, Any], tflops: float) -> dict[str, Any]:
     work = WORKLOADS[kind](networks, settings["model"]["init_args"], data | {"cached": cached})
     flops = {part: cost.flops * passes * num_devices for part, cost in work.costs.items()}
     memory = _memory(work, _shards(trainer["strategy"], per_node, num_devices), is_parallel=num_devices > 1)
+    tflops, basis = gpu_rate(tflops)
     gpu_hours = sum(flops.values()) * steps / (tflops * 1e12) / 3600
     trainable = _count(work.trainable, only_trained=True)
     return {
@@ -65,6 +65,7 @@ def make_plan(settings: dict[str, Any], tflops: float) -> dict[str, Any]:
             "memory_gb": sum(memory.values()) / 1e9,
             "memory_gb_by_part": {part: size / 1e9 for part, size in memory.items()},
             "tflops": tflops,
+            "tflops_basis": basis,
             "gpu_hours": gpu_hours,
             "hours": gpu_hours / num_devices,
         },

@@ -7,7 +7,7 @@ from typing import Any
 from jsonargparse.typing import PositiveFloat
 from lightning.pytorch.cli import LightningArgumentParser
 
-from c2r.planning.plan import ASSUMED_TFLOPS, make_plan
+from c2r.planning.plan import make_plan
 from c2r.training.launch import SettingsReader, read_settings
 
 
@@ -15,8 +15,8 @@ class _PlanReader(SettingsReader):
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         super().add_arguments_to_parser(parser)
         parser.add_argument("--json", action="store_true", help="Print JSON.")
-        rate = "What one GPU sustains, in TFLOP/s. The default is a guess for an H100."
-        parser.add_argument("--tflops", type=PositiveFloat, default=ASSUMED_TFLOPS, help=rate)
+        rate = "What one GPU sustains, in TFLOP/s. By default, what `make bench` measured here, or else a guess."
+        parser.add_argument("--tflops", type=PositiveFloat | None, help=rate)
 
 
 def report(arguments: Sequence[str]) -> None:
@@ -40,7 +40,7 @@ def as_text(plan: dict[str, Any]) -> str:
     }
     shares = ", ".join(f"{part} {value / flops:.0%}" for part, value in estimates["flops_by_part"].items())
     sizes = ", ".join(f"{part} {size:.1f}" for part, size in estimates["memory_gb_by_part"].items())
-    rate = f"at an assumed {estimates['tflops']:g} TFLOP/s (set your GPU's with --tflops)"
+    rate = f"at {estimates['tflops']:g} TFLOP/s ({estimates['tflops_basis']})"
     estimated = {
         "FLOPs a step": f"{flops:.3g} ({shares})",
         "memory per GPU": f"{estimates['memory_gb']:.1f} GB ({sizes})",

@@ -7,7 +7,7 @@ from lightning import Callback
 from torch.utils import flop_counter
 
 from c2r.cli.main import main
-from c2r.files import shipped
+from c2r.files import shipped, write_json
 from c2r.planning.meter import measure
 from c2r.prepare.recipes import load_recipe
 from c2r.training.launch import launch
@@ -130,3 +130,11 @@ def test_the_meter_counts_what_is_held_at_once():
 
     cost = measure(run)
     assert (cost.flops, cost.peak_bytes) == (3 * 2 * 100 * 50 * 100, 2 * 100 * 100 * 4)
+
+
+def test_hours_follow_the_measured_rate_if_there_is_one(plan, tmp_path):
+    guessed = plan("decoder/mini")["estimates"]["gpu_hours"]
+    for device, factor in {"cpu": 1, "NVIDIA H100": 4}.items():
+        write_json(tmp_path / "runs/bench.json", {"gpu_step_480p": {"tflops": 100, "device": device}})
+        assert plan("decoder/mini")["estimates"]["gpu_hours"] == pytest.approx(factor * guessed)
+    assert plan("decoder/mini", "--tflops=800")["estimates"]["gpu_hours"] == pytest.approx(guessed / 2)
