@@ -13,6 +13,8 @@ from typing import Any
 
 from c2r.errors import UserError
 
+SHIPPED = ("configs", "data_recipes")
+
 STAGING = ".partial-"
 """How the name of a folder starts while something is being written in it."""
 

@@ -2,7 +2,10 @@
 
 import re
 from argparse import ArgumentTypeError
+from collections.abc import Sequence
 from pathlib import Path
+
+from c2r.files import SHIPPED, shipped
 
 
 def positive(text: str) -> int:
@@ -25,3 +28,15 @@ def named(text: str) -> tuple[str, Path]:
     if not re.fullmatch(r"\w[\w .+#-]*", name) or not path:
         raise ArgumentTypeError(f"'{text}' is not NAME=PATH, with a name of letters, digits, spaces and . + # -")
     return name, Path(path).expanduser()
+
+
+def with_shipped_configs(arguments: Sequence[str]) -> list[str]:
+    """Let `--config configs/…` name the package's own file, where the working directory has none of that name."""
+    found = list(arguments)
+    for number, (before, argument) in enumerate(zip(["", *arguments], arguments, strict=False)):
+        flag, name = ("--config=", argument.partition("=")[2]) if argument.startswith("--config=") else ("", argument)
+        path = Path(name)
+        is_ours = (flag or before in ("--config", "-c")) and path.parts[:1] in [(folder,) for folder in SHIPPED]
+        if is_ours and not path.exists() and shipped(name).is_file():
+            found[number] = f"{flag}{shipped(name)}"
+    return found

@@ -1,9 +1,10 @@
 """One function for each command. Each checks what it can before it imports torch."""
 
+import shutil
 from argparse import Namespace
 from collections.abc import Sequence
 
-from c2r.files import require_vacant
+from c2r.files import SHIPPED, require_vacant, shipped, staged
 
 
 def demo(options: Namespace) -> None:
@@ -11,6 +12,16 @@ def demo(options: Namespace) -> None:
     from c2r.demo.run import run_demo
 
     run_demo(options.output, options.footage, options.quick)
+
+
+def configs(options: Namespace) -> None:
+    """`c2r configs`."""
+    for name in SHIPPED:
+        require_vacant(options.output / name)
+    for name in SHIPPED:
+        with staged(options.output / name) as partial:
+            shutil.copytree(shipped(name), partial)
+        print(options.output / name)
 
 
 def prepare(options: Namespace) -> None:

@@ -114,7 +114,7 @@ def _generate(options: Namespace) -> None:
 
 def _ui(options: Namespace) -> None:
     if not find_spec("gradio"):
-        raise UserError("The page needs Gradio; install c2r with its extra, as in: pip install '.[ui]'")
+        raise UserError("The page needs Gradio; run: pip install 'gradio>=6'")
     if (options.port or 0) > 65535:
         raise UserError(f"--port is {options.port}; give one up to 65535.")
 

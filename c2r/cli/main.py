@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from c2r.cli import commands
+from c2r.cli.arguments import with_shipped_configs
 from c2r.cli.evaluations import add_evaluations
 from c2r.cli.experiments import add_experiments, add_export
 from c2r.cli.generation import add_generation
@@ -36,6 +37,10 @@ def build_parser() -> argparse.ArgumentParser:
     demo.add_argument("--footage", type=Path, metavar="DIR", help="your own videos, one scene each")
     demo.add_argument("--output", type=Path, metavar="DIR", default=Path("runs/demo"), help="default: %(default)s")
     demo.set_defaults(run=commands.demo)
+
+    configs = subparsers.add_parser("configs", help="copy out configs/ and data_recipes/, to read or edit")
+    configs.add_argument("--output", type=Path, metavar="DIR", default=Path(), help="default: here")
+    configs.set_defaults(run=commands.configs)
 
     prepare = subparsers.add_parser("prepare", help="turn footage into shards")
     prepare.add_argument("--config", type=Path, action="append", required=True, help="a recipe; repeat to stack")
@@ -77,7 +82,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Collecting among torch's millions of objects would add a second to the start, and another to the end.
         gc.set_threshold(*gc.get_threshold()[:2], 1000)
         atexit.register(gc.freeze)
-    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    arguments = with_shipped_configs(sys.argv[1:] if arguments is None else arguments)
     try:
         with quiet_libraries():
             if arguments and arguments[0] in TRAINER_COMMANDS:

@@ -1,9 +1,11 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from c2r.cli.main import main
+from c2r.data.shards import read_index
 from c2r.media.reading import probe
 from c2r.media.writing import write_video
 from tests import tiny
@@ -60,3 +62,15 @@ def test_help_does_not_import_torch():
         "import sys; from c2r.cli.main import build_parser; build_parser().format_help(); print('torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+@pytest.mark.smoke
+def test_shipped_configs_are_found_from_anywhere_and_a_copy_wins(root, tmp_path, monkeypatch, refused):
+    monkeypatch.chdir(tmp_path)
+    recipe = ["prepare", "--config", "data_recipes/folder.yaml", "--config=data_recipes/mini/clips.yaml"]
+    assert main([*recipe, "--input", str(root / "footage"), "per_source=1"]) == 0
+    assert read_index("data/clips", "clips")["size"] == [96, 64]
+    assert main(["configs"]) == 0 and Path("configs/cluster/train.sbatch").is_file()
+    Path("data_recipes/mini/clips.yaml").write_text("typo: 1")
+    assert "already exists" in refused("configs")
+    assert "typo" in refused(*recipe)
