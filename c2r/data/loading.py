@@ -15,8 +15,8 @@ from c2r.data.shards import Sample, ShardReader, Split, num_samples, read_index
 from c2r.data.stream import Batch, Examples, Stream
 from c2r.errors import UserError
 
-STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGUSR1") if hasattr(signal, name)]
-"""What a scheduler sends before it ends a job."""
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, name)]
+"""Ctrl-C, and what a scheduler sends before it ends a job."""
 
 
 class ShardDataModule(LightningDataModule, ABC):
@@ -109,7 +109,7 @@ class ShardDataModule(LightningDataModule, ABC):
 
 
 def _outlive_stop_signals(_worker: int) -> None:
-    """SLURM signals every process of a job, and a worker's death would end its rank before the checkpoint.
+    """A terminal and SLURM signal every process of a job, and a worker's death would end its rank before the checkpoint.
 
     A second signal does end the worker, since Python relies on that when it exits.
     """

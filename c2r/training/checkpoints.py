@@ -1,4 +1,4 @@
-"""Write `last.ckpt` on a timer and on a scheduler's signals, and find it again when the same job restarts."""
+"""Write `last.ckpt` on a timer, on Ctrl-C and on a scheduler's signals, and find it again when the same job restarts."""
 
 import os
 import signal
@@ -78,7 +78,13 @@ class TimedCheckpoint(Checkpoint):
             # These replace Lightning's, which save or broadcast wherever a signal finds each rank. Lightning puts
             # the earlier handlers back when `fit` ends.
             for number in STOP_SIGNALS:
-                signal.signal(number, lambda number, _: setattr(self, "received", number))
+                signal.signal(number, self._note)
+
+    def _note(self, number: int, _: Any) -> None:
+        """A step can take minutes, so a second Ctrl-C does not wait for it."""
+        if number == self.received == signal.SIGINT:
+            raise KeyboardInterrupt
+        self.received = number
 
     def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
         is_due = time.monotonic() - self.saved_at >= self.every_seconds

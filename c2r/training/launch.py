@@ -125,6 +125,10 @@ def launch(arguments: Sequence[str], launcher: type[Launcher] = Launcher) -> Lau
                 parser_kwargs=parser,
                 args=list(arguments),
             )
+    except SystemExit as stop:
+        if isinstance(stop.__context__, KeyboardInterrupt):  # which Lightning turns into a silent failure
+            raise stop.__context__ from None
+        raise
     except ArgumentError as error:
         raise UserError(one_line(error)) from error
     except torch.OutOfMemoryError as error:

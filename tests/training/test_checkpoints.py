@@ -1,10 +1,12 @@
 """When `fit` resumes by itself, and what a checkpoint must hold."""
 
 import shutil
+import signal
 
 import torch
 
 from c2r.cli.main import main
+from c2r.training.base import Trainable
 from tests import processes, tiny
 
 
@@ -57,3 +59,16 @@ def test_a_checkpoint_that_lacks_one_adapter_weight_is_refused(trained, tmp_path
     torch.save(checkpoint, tmp_path / "last.ckpt")
     arguments = tiny.command("fit", "adapter", trained, tmp_path, ckpt_path=tmp_path / "last.ckpt")
     assert "adapters.1.fusion.out.bias" in refused(*arguments)
+
+
+def test_ctrl_c_outside_a_training_step_says_so(trained, tmp_path, monkeypatch, capsys):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    handler = signal.getsignal(signal.SIGINT)
+    monkeypatch.setattr(Trainable, "setup", interrupt)
+    try:
+        assert main(tiny.command("fit", "decoder", trained, tmp_path)) == 130
+    finally:
+        signal.signal(signal.SIGINT, handler)  # Lightning leaves it ignored
+    assert capsys.readouterr().err.endswith("c2r: interrupted\n")

@@ -95,7 +95,7 @@ def test_a_killed_job_resumes_when_it_is_run_again(paper, alone, tmp_path, devic
     assert_same_run(tmp_path, alone("adapter"), tolerance=1e-5 if devices > 1 else 0)
 
 
-@pytest.mark.parametrize(("name", "before", "after"), [("SIGUSR1", 2, 1), ("SIGTERM", 1, 2)])
+@pytest.mark.parametrize(("name", "before", "after"), [("SIGUSR1", 2, 1), ("SIGTERM", 1, 2), ("SIGINT", 1, 1)])
 def test_a_schedulers_signal_saves_and_stops_and_other_ranks_go_on(paper, alone, tmp_path, name, before, after):
     """The signal comes between two passes of a step, and the number of passes then changes."""
     first = job("bridge", paper, tmp_path, "ddp", before, data__num_workers=1, checkpoint__every_seconds=9999)
