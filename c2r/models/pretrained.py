@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,8 +12,23 @@ from huggingface_hub import is_offline_mode
 from huggingface_hub.errors import GatedRepoError
 from safetensors import SafetensorError
 from torch import Tensor
+from transformers.utils import logging as transformers_logging
 
 from c2r.errors import UserError, causes, one_line
+
+
+@contextmanager
+def without_bars() -> Iterator[None]:
+    """Hide the libraries' bars for reading and writing weights. Those of the hub's downloads stay."""
+    were_shown = diffusers_logging.is_progress_bar_enabled()
+    hook = transformers_logging.set_tqdm_hook(lambda bar, given, options: bar(*given, **options | {"disable": True}))
+    diffusers_logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        transformers_logging.set_tqdm_hook(hook)
+        if were_shown:
+            diffusers_logging.enable_progress_bar()
 
 
 @contextmanager
@@ -25,10 +39,9 @@ def loading(name: str | Path) -> Iterator[None]:
     """
     muted_before = logging.root.manager.disable
     logging.disable(logging.WARNING)
-    if not sys.stderr.isatty():  # progress bars would litter a log file
-        diffusers_logging.disable_progress_bar()
     try:
-        yield
+        with without_bars():
+            yield
     except (OSError, ValueError, SafetensorError) as error:
         if any(isinstance(cause, GatedRepoError) for cause in causes(error)):
             fix = f"it is gated, so ask for access at https://huggingface.co/{name} and then run `hf auth login`."

@@ -14,7 +14,7 @@ from c2r.errors import UserError
 from c2r.models.codec import BlockCodec
 from c2r.models.exports import licences, write_export
 from c2r.models.placement import Placement
-from c2r.models.pretrained import fingerprint, loading
+from c2r.models.pretrained import fingerprint, loading, without_bars
 from c2r.models.prior import Sampling, VideoPrior, to_vae_input
 from c2r.training.base import Trainable
 from c2r.training.flow import RectifiedFlow
@@ -148,5 +148,5 @@ class PriorRecipe(Trainable):
 
     def export(self, folder: Path) -> None:
         self.prior.pipeline.scheduler = self.prior.scheduler  # sampling may have shifted it
-        with write_export(folder, "prior", {}, licences=self.licences) as partial:
+        with write_export(folder, "prior", {}, licences=self.licences) as partial, without_bars():
             self.prior.pipeline.save_pretrained(partial)
