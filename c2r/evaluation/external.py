@@ -7,7 +7,8 @@ from pathlib import Path, PurePosixPath
 
 from c2r.errors import UserError
 from c2r.evaluation.tables import Column
-from c2r.media.captions import path_key, read_rows
+from c2r.media.captions import read_rows
+from c2r.media.finding import path_key
 
 
 @dataclass(frozen=True)

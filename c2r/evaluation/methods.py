@@ -1,13 +1,12 @@
 """Match each control video with what each method made of it."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from c2r.errors import UserError
-from c2r.media.captions import caption_of, path_key, read_metadata
-from c2r.media.finding import find_videos
+from c2r.media.captions import caption_of, read_metadata
+from c2r.media.finding import by_stem, find_videos, path_key, stem_of
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ def find_cases(controls: Path, methods: Mapping[str, Path]) -> list[Case]:
     for folder in (controls, *methods.values()):
         if not folder.is_dir():
             raise UserError(f"{folder} is not a folder; give a folder of videos.")
-    made = {method: _by_stem(folder) for method, folder in methods.items()}
+    made = {method: by_stem(find_videos(folder), folder) for method, folder in methods.items()}
     others = [folder.resolve() for folder in methods.values() if folder.resolve() != controls.resolve()]
     table, cases = read_metadata(controls), []
     for control in find_videos(controls):
@@ -35,7 +34,7 @@ def find_cases(controls: Path, methods: Mapping[str, Path]) -> list[Case]:
             continue  # a method's folder inside the controls'
         outputs: dict[str, Path] = {}
         for method, stems in made.items():
-            found = stems.get(path_key(name.as_posix())) or stems.get(_stem(control, controls), [])
+            found = stems.get(path_key(name)) or stems.get(path_key(stem_of(control, controls)), [])
             if len(found) > 1 and not (found := [path for path in found if path.name == control.name]):
                 raise UserError(f"{methods[method]} has several videos that could be {name}'s; keep one.")
             outputs |= {method: found[0]} if found else {}
@@ -47,15 +46,3 @@ def find_cases(controls: Path, methods: Mapping[str, Path]) -> list[Case]:
         fewest = min(methods, key=lambda method: sum(method in case.outputs for case in cases))
         raise UserError(f"The methods have no video in common; name those in {methods[fewest]} as in {cases[0].name}.")
     return cases
-
-
-def _stem(video: Path, folder: Path) -> str:
-    name = video.relative_to(folder)
-    return path_key((name if video.is_dir() else name.with_suffix("")).as_posix())
-
-
-def _by_stem(folder: Path) -> dict[str, list[Path]]:
-    stems = defaultdict(list)
-    for video in find_videos(folder):
-        stems[_stem(video, folder)].append(video)
-    return stems

@@ -7,7 +7,7 @@ from pathlib import Path
 from c2r.errors import UserError
 from c2r.files import require_vacant, require_writable
 from c2r.media.captions import caption_of, read_metadata, read_table
-from c2r.media.finding import find_videos
+from c2r.media.finding import find_videos, stem_of
 from c2r.media.writing import CONTAINERS, container_for, require_frame_folder
 
 
@@ -84,7 +84,7 @@ class Request:
             raise UserError(f"{self.output} is a file, but {self.source} holds several videos; give a folder.")
         table, jobs = self._table(self.source), []
         names = {path: path.relative_to(self.source) if path != self.source else Path("frames") for path in videos}
-        stems = {path: name if path.is_dir() else name.with_suffix("") for path, name in names.items()}
+        stems = {path: stem_of(path, self.source) if path.is_file() else name for path, name in names.items()}
         uses = Counter(str(stem).casefold() for stem in stems.values())
         for path, stem in stems.items():
             name = stem if uses[str(stem).casefold()] == 1 else names[path]  # a.mov and a.mp4 must not share a.mp4

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from c2r.errors import UserError
+from c2r.media.finding import path_key
 
 _COLUMNS = {
     **dict.fromkeys(["file_name", "filename", "video", "path", "videofile", "video_file", "hash"], "file"),
@@ -15,21 +16,20 @@ _COLUMNS = {
 """Other names for the two main columns."""
 
 
-def path_key(path: str) -> str:
-    """Spell a relative path the same way whichever system wrote it."""
-    return unicodedata.normalize("NFC", path).replace("\\", "/").removeprefix("./").casefold()
-
-
 def read_metadata(folder: Path) -> dict[str, dict[str, str]]:
     """Read the folder's table, if it has one."""
     path = next((file for file in sorted(folder.iterdir()) if file.name.lower() == "metadata.csv"), None)
     return read_table(path) if path else {}
 
 
+def row_keys(name: Path) -> tuple[str, str]:
+    """Spell a file as a table may name it: with its suffix, or without."""
+    return path_key(name), path_key(name).removesuffix(name.suffix.casefold())
+
+
 def find_row(table: dict[str, dict[str, str]], name: Path) -> dict[str, str]:
-    """Take a file's row out of a table, which may name it with or without its suffix."""
-    key = path_key(name.as_posix())
-    return table.pop(key, None) or table.pop(key.removesuffix(name.suffix.casefold()), {})
+    """Return a file's row, or an empty one."""
+    return next(filter(None, map(table.get, row_keys(name))), {})
 
 
 def read_table(path: Path) -> dict[str, dict[str, str]]:

@@ -1,13 +1,19 @@
-"""Find the files, and the videos, in a tree."""
+"""Find the files and the videos in a tree, and match them by name."""
 
 import os
-from collections import Counter
-from collections.abc import Collection
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from c2r.errors import UserError
 from c2r.media.reading import VIDEO_SUFFIXES
 from c2r.media.sequences import FRAME_SUFFIXES, frame_number
+
+
+def path_key(path: str | Path) -> str:
+    """Spell a relative path the same way whichever system wrote it."""
+    return unicodedata.normalize("NFC", str(path)).replace("\\", "/").removeprefix("./").casefold()
 
 
 def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
@@ -23,6 +29,28 @@ def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
         children[:] = sorted(child for child in children if not child.startswith("."))
         found += [Path(folder, name) for name in names if not name.startswith(".")]
     return sorted(path for path in found if path.suffix.lower() in suffixes)
+
+
+def stem_of(path: Path, folder: Path) -> Path:
+    """Return a file's path within a folder, less its suffix. A folder of frames has none."""
+    name = path.relative_to(folder)
+    return name if path.is_dir() else name.with_suffix("")
+
+
+def by_stem(paths: Iterable[Path], folder: Path) -> dict[str, list[Path]]:
+    """Group the files that differ only in suffix or spelling, under the `path_key` of their stem."""
+    groups = defaultdict(list)
+    for path in paths:
+        groups[path_key(stem_of(path, folder))].append(path)
+    return dict(groups)
+
+
+def find_twins(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:
+    """Map the `path_key` of each stem in a tree to its one file."""
+    groups = by_stem(find_files(folder, suffixes), folder)
+    if several := [paths for paths in groups.values() if len(paths) > 1]:
+        raise UserError(f"{several[0][0]} and {several[0][1]} could both be the twin; remove one.")
+    return {stem: paths[0] for stem, paths in groups.items()}
 
 
 def find_videos(root: Path) -> list[Path]:

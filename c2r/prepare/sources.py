@@ -7,8 +7,8 @@ from c2r.console import say
 from c2r.data.seeds import derive_seed
 from c2r.data.shards import Split
 from c2r.errors import UserError
-from c2r.media.captions import find_row, read_metadata, read_sidecar
-from c2r.media.finding import find_files
+from c2r.media.captions import find_row, read_metadata, read_sidecar, row_keys
+from c2r.media.finding import find_files, stem_of
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,13 @@ def find_sources(root: Path, suffixes: frozenset[str]) -> list[Source]:
     sources = []
     for path in paths:
         name = path.relative_to(folder)
-        stem = name.with_suffix("").as_posix()
         row = find_row(metadata, name)
         caption = row.get("caption") or read_sidecar(path)
-        sources.append(Source(path, name.as_posix(), row.get("scene") or stem, caption))
+        sources.append(Source(path, name.as_posix(), row.get("scene") or stem_of(path, folder).as_posix(), caption))
     if not sources:
         raise UserError(f"{root} has no footage; files must end in one of {', '.join(sorted(suffixes))}.")
-    if absent := [name for name in metadata if root.is_dir() and Path(name).suffix in suffixes]:
+    named = {key for source in sources for key in row_keys(Path(source.name))}
+    if absent := [name for name in metadata if name not in named and root.is_dir() and Path(name).suffix in suffixes]:
         say(f"{folder / 'metadata.csv'} names {len(absent)} files that are not there, such as {absent[0]}.")
     return sources
 

@@ -9,10 +9,10 @@ from c2r.cli.main import main
 from c2r.data.shards import ShardReader, read_index
 from c2r.files import shipped
 from c2r.media.frames import encode_png, resize
-from c2r.media.reading import read_frames
+from c2r.media.reading import VIDEO_SUFFIXES, read_frames
 from c2r.media.writing import write_video
 from c2r.prepare.looks import LOOKS
-from c2r.prepare.sources import Source, assign_splits
+from c2r.prepare.sources import Source, assign_splits, find_sources
 from tests import tiny
 
 FOLDER, PAIRS = shipped("data_recipes/folder.yaml"), shipped("data_recipes/pairs-filters.yaml")
@@ -97,3 +97,11 @@ def test_only_outlined_looks_ink_an_edge():
         "outlined-coarse",
         "outlined-coarser",
     }
+
+
+def test_a_row_without_a_suffix_serves_every_file_of_that_name(tmp_path, capsys):
+    for name in ("a.mov", "a.mp4", "b.mp4"):
+        (tmp_path / name).touch()
+    (tmp_path / "metadata.csv").write_text("file_name,caption\nA,a quay\nb.mp4,a boat\ngone.mp4,a gull\n")
+    assert [source.caption for source in find_sources(tmp_path, VIDEO_SUFFIXES)] == ["a quay", "a quay", "a boat"]
+    assert "names 1 files that are not there, such as gone.mp4" in capsys.readouterr().err

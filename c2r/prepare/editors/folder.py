@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from c2r.errors import UserError
-from c2r.media.captions import path_key
-from c2r.media.finding import find_files
+from c2r.media.finding import find_twins, path_key
 from c2r.media.frames import Frame, aspects_differ
 from c2r.media.reading import probe, read_frames
 from c2r.prepare.alignment import AlignmentFilter
@@ -42,11 +41,8 @@ class FolderPairRecipe(PairRecipe):
         return [name for name in self.folders if name != "real"]
 
     def find(self) -> Found:
-        self.twins: dict[tuple[str, str], Path] = {}
-        for look in self.looks:
-            for path in find_files(self.folders[look], self.suffixes):
-                if (other := self.twins.setdefault((look, _key(path.relative_to(self.folders[look]))), path)) != path:
-                    raise UserError(f"{other} and {path} could both be the twin; remove one.")
+        found = {look: find_twins(self.folders[look], self.suffixes) for look in self.looks}
+        self.twins = {(look, stem): path for look, twins in found.items() for stem, path in twins.items()}
         return find_sources(self.folders["real"], self.suffixes), []
 
     def plan(self) -> Plan:
@@ -55,7 +51,7 @@ class FolderPairRecipe(PairRecipe):
         return plan
 
     def edit(self, still: Excerpt, look: str) -> Frame:
-        path = self.twins.get((look, _key(Path(still.source.name))))
+        path = self.twins.get((look, path_key(Path(still.source.name).with_suffix(""))))
         if path is None:
             raise Skip("missing twins", f"{still.source.name} in {look}")
         try:
@@ -70,7 +66,3 @@ class FolderPairRecipe(PairRecipe):
         if aspects_differ(real.size, twin.size):
             raise Skip("twins of another aspect", f"{path} is {twin.size}, and its real image {real.size}")
         return still.view.of(frame)
-
-
-def _key(name: Path) -> str:
-    return path_key(name.with_suffix("").as_posix())
