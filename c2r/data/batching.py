@@ -1,4 +1,7 @@
-"""How a global batch is divided among devices and passes."""
+"""How a run is divided into steps, and a step among devices and passes."""
+
+import math
+from collections.abc import Callable
 
 from c2r.errors import UserError
 
@@ -20,3 +23,17 @@ def accumulation(global_batch_size: int | None, batch_size: int, world_size: int
     if configured not in (1, count):
         raise UserError("Accumulation follows from `data.global_batch_size`; unset `trainer.accumulate_grad_batches`.")
     return count
+
+
+def run_length(max_steps: int, max_epochs: int | None, global_batch_size: int, count: Callable[[], int]) -> int:
+    """Return the optimiser steps. `count` gives the training samples, if the length is in epochs."""
+    if max_steps < 0 and max_epochs and max_epochs > 0:
+        return math.ceil(max_epochs * count() / global_batch_size)
+    return require_length(max_steps)
+
+
+def require_length(max_steps: int) -> int:
+    """Refuse an endless run, whose learning rate would have no schedule."""
+    if max_steps < 0:
+        raise UserError("The run has no length; set `trainer.max_steps` or `trainer.max_epochs`.")
+    return max_steps

@@ -1,6 +1,5 @@
 """The data module that pairs and clips share: loaders, the global batch, and the position in the stream."""
 
-import math
 import signal
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ from typing import Any
 from lightning import LightningDataModule, Trainer
 from torch.utils.data import DataLoader, Dataset
 
-from c2r.data.batching import accumulation
+from c2r.data.batching import accumulation, run_length
 from c2r.data.shards import Sample, ShardReader, Split, num_samples, read_index
 from c2r.data.stream import Batch, Examples, Stream
 from c2r.errors import UserError
@@ -62,9 +61,9 @@ class ShardDataModule(LightningDataModule, ABC):
         trainer.accumulate_grad_batches = count
         if self.global_batch_size and isinstance(trainer.val_check_interval, int):
             trainer.val_check_interval *= count  # Lightning counts batches, whose number depends on the devices
-        if trainer.max_steps < 0 and (epochs := trainer.max_epochs or 0) > 0:
-            steps = math.ceil(epochs * len(self.examples("train")) / self.samples_per_step(trainer))
-            trainer.fit_loop.epoch_loop.max_steps = steps
+        trainer.fit_loop.epoch_loop.max_steps = run_length(
+            trainer.max_steps, trainer.max_epochs, self.samples_per_step(trainer), lambda: len(self.examples("train"))
+        )
 
     def samples_per_step(self, trainer: Trainer) -> int:
         """Return the global batch."""

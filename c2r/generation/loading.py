@@ -14,9 +14,9 @@ from c2r.generation.presets import apply_preset
 from c2r.models.adapters import NO_CONTEXT_PARALLEL
 from c2r.models.controlled import ControlledWan, ModelExport
 from c2r.models.loras import Lora, add_loras
-from c2r.models.memory import Needs, arrange, free_memory
+from c2r.models.memory import Needs, arrange
 from c2r.models.placement import Placement
-from c2r.models.precision import best_device, frozen_dtype
+from c2r.models.precision import best_device, free_memory, frozen_dtype
 from c2r.models.prior import VideoPrior
 
 

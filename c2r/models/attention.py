@@ -10,6 +10,8 @@ import torch
 from torch import nn
 from torch.utils.checkpoint import create_selective_checkpoint_contexts, noop_context_fn
 
+from c2r.models.precision import free_memory
+
 USABLE_SHARE = 0.85
 """Of a GPU's memory. The rest is for the allocator's waste, and for the state of an expert that has yet to train."""
 
@@ -41,9 +43,8 @@ def spare_memory(device: torch.device) -> float:
     """Return the bytes that a GPU had left at this process's peak. Main memory is not budgeted, so none is spent."""
     if device.type != "cuda":
         return 0
-    free, total = torch.cuda.mem_get_info(device)
-    allowed = total * torch.cuda.get_per_process_memory_fraction(device.index)
-    capacity = min(free + torch.cuda.memory_reserved(device), allowed)
+    allowed = torch.cuda.mem_get_info(device)[1] * torch.cuda.get_per_process_memory_fraction(device.index)
+    capacity = min(free_memory(device) + torch.cuda.memory_allocated(device), allowed)
     return max(0, USABLE_SHARE * capacity - torch.cuda.max_memory_allocated(device))
 
 

@@ -73,13 +73,6 @@ class Needs:
         return next((choice for choice in choices if self.peak(*choice) <= free), choices[-1])
 
 
-def free_memory(device: torch.device) -> float:
-    """Return the bytes that this process could still take. Main memory is not budgeted."""
-    if device.type != "cuda":
-        return float("inf")
-    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-
-
 def arrange(pipeline: Any, experts: list[Any], device: torch.device, offload: str, is_tiled: bool, fp8: bool) -> None:
     """Put a pipeline to work on `device`. The VAE, which is small, stays there."""
     for expert in experts if fp8 else ():

@@ -28,3 +28,10 @@ def device_precision(device: torch.device) -> torch.autocast:
 def full_precision(device: torch.device) -> torch.autocast:
     """Compute in the weights' own type, whatever autocast the caller has on."""
     return torch.autocast(device.type, enabled=False)
+
+
+def free_memory(device: torch.device) -> float:
+    """Return the bytes that this process could still take. Main memory is not budgeted."""
+    if device.type != "cuda":
+        return float("inf")
+    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)

@@ -1,15 +1,15 @@
 """From a config to its counts and estimates."""
 
-import math
 from collections.abc import Iterable
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import torch
 from torch import nn
 
-from c2r.data.batching import accumulation
-from c2r.data.shards import KINDS, num_samples, read_index
+from c2r.data.batching import accumulation, run_length
+from c2r.data.shards import KINDS, read_index
 from c2r.errors import UserError
 from c2r.models.blocks import blocks_of
 from c2r.planning.networks import Networks
@@ -36,12 +36,10 @@ def make_plan(settings: dict[str, Any], tflops: float | None = None) -> dict[str
         data["global_batch_size"], data["batch_size"], num_devices, trainer["accumulate_grad_batches"]
     )
     global_batch = passes * num_devices * data["batch_size"]
-    steps = trainer["max_steps"]
-    if steps < 0 and (trainer["max_epochs"] or 0) > 0:
-        count = num_samples(index or read_index(data["path"], *KINDS), "train")
-        steps = math.ceil(trainer["max_epochs"] * count / global_batch)
-    if steps < 0:
-        raise UserError("The run has no length; set `trainer.max_steps` or `trainer.max_epochs`.")
+    shards = resolve_name(settings["data"]["class_path"])
+    steps = run_length(
+        trainer["max_steps"], trainer["max_epochs"], global_batch, lambda: len(shards(**data).usable("train"))
+    )
 
     cached = index.get("control", "features") if index and index["kind"] == "cache" else None
     work = WORKLOADS[kind](networks, settings["model"]["init_args"], data | {"cached": cached})

@@ -9,9 +9,9 @@ from lightning.pytorch.callbacks import Timer
 from torch import Tensor
 from torch.optim import Optimizer
 
+from c2r.data.batching import require_length
 from c2r.data.stream import Batch
-from c2r.errors import UserError
-from c2r.files import require_vacant
+from c2r.files import require_vacant, require_writable
 from c2r.models.placement import Placement
 from c2r.training import resuming
 from c2r.training.guard import GradientGuard, spread_if_not_finite
@@ -67,15 +67,19 @@ class Trainable(LightningModule, ABC):
     def setup(self, stage: str) -> None:
         prepare_trainer(self.trainer)
         if stage == "fit":
-            if self.trainer.max_steps < 0:
-                raise UserError("The run has no length; set `trainer.max_steps` or `trainer.max_epochs`.")
-            if self.export_dir:
-                require_vacant(self.export_dir, "set another `model.export_dir` or remove it")
+            require_length(self.trainer.max_steps)
+            self.require_export_dir()
         if not self.is_placed:
             strategy = self.trainer.strategy
             device, mesh = strategy.root_device, strategy.mesh() if isinstance(strategy, FrozenFSDP) else None
             self.place(Placement(device, self.runtime.dtype(device), mesh, self.runtime.offload_text_encoder))
             self.is_placed = True
+
+    def require_export_dir(self) -> None:
+        """Refuse now what would fail when the run ends."""
+        if self.export_dir:
+            require_vacant(self.export_dir, "set another `model.export_dir` or remove it")
+            require_writable(self.export_dir)
 
     def configure_callbacks(self) -> list[Callback]:
         return [Monitor(), Previews()]

@@ -17,7 +17,7 @@ from c2r.console import say
 from c2r.data.batching import accumulation
 from c2r.data.stream import Batch
 from c2r.errors import UserError
-from c2r.files import require_vacant, require_writable, staged
+from c2r.files import staged
 from c2r.media.frames import encode_png
 from c2r.models.decoder import draw
 from c2r.models.tensors import to_unit
@@ -59,9 +59,7 @@ class _Checker(Launcher):
     def fit(self, **kwargs: Any) -> None:
         trainer, model, data = self.trainer, self.model, self.datamodule
         accumulation(data.global_batch_size, data.batch_size, trainer.world_size, trainer.accumulate_grad_batches)
-        if model.export_dir:
-            require_vacant(model.export_dir, "set another `model.export_dir` or remove it")
-            require_writable(model.export_dir)
+        model.require_export_dir()
         if data.usable("val"):
             data.examples("val")
         model.export_dir, data.global_batch_size, trainer.accumulate_grad_batches = None, None, 1
