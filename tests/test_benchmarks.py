@@ -8,7 +8,7 @@ from benchmarks.speed import accelerated
 from benchmarks.speed.__main__ import GPU_ROWS, main
 from benchmarks.speed.race import Race, require
 from c2r.models.adapters import AdapterWidths
-from c2r.models.controlled import ClipShape
+from c2r.models.manifest import ClipShape
 from c2r.models.rae import PublishedDecoder
 from c2r.planning import published
 

@@ -13,7 +13,8 @@ from c2r.files import shipped
 from c2r.models.adapters import AdapterWidths
 from c2r.models.attention import KeptAttention
 from c2r.models.blocks import blocks_of
-from c2r.models.controlled import ClipShape, ControlledWan
+from c2r.models.controlled import ControlledWan
+from c2r.models.manifest import ClipShape
 from c2r.models.precision import best_device, device_precision
 from c2r.planning.plan import make_plan
 from c2r.training.flow import RectifiedFlow

@@ -9,8 +9,9 @@ from transformers import AutoConfig
 from c2r.models.adapters import Adapters, AdapterWidths
 from c2r.models.bridge import Bridge, Coarsener
 from c2r.models.codec import BlockCodec
-from c2r.models.controlled import ClipShape, ControlledWan
+from c2r.models.controlled import ControlledWan
 from c2r.models.encoder import DinoEncoder
+from c2r.models.manifest import ClipShape
 from c2r.models.precision import best_device, has_fast_bf16
 from c2r.models.prior import Sampling, VideoPrior
 from c2r.models.rae import PublishedDecoder, WindowedDecoder

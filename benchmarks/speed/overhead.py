@@ -8,7 +8,8 @@ from benchmarks.speed import networks
 from benchmarks.speed.race import Race, require
 from c2r import C2RPipeline
 from c2r.models.adapters import AdapterWidths
-from c2r.models.controlled import ClipShape, ControlledWan
+from c2r.models.controlled import ControlledWan
+from c2r.models.manifest import ClipShape
 from c2r.models.prior import Sampling
 from c2r.models.tensors import to_uint8
 

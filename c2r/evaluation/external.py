@@ -7,8 +7,8 @@ from pathlib import Path, PurePosixPath
 
 from c2r.errors import UserError
 from c2r.evaluation.tables import Column
-from c2r.media.captions import read_rows
 from c2r.media.finding import path_key
+from c2r.media.tables import read_rows
 
 
 @dataclass(frozen=True)

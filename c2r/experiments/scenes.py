@@ -5,7 +5,8 @@ from pathlib import Path
 from c2r.console import say
 from c2r.errors import UserError
 from c2r.media.reading import VIDEO_SUFFIXES, probe
-from c2r.prepare.sources import find_sources, scene_rank
+from c2r.prepare.sources import find_sources
+from c2r.prepare.splits import scene_rank
 
 MAX_SCENES = 120
 

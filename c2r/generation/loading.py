@@ -12,8 +12,9 @@ from c2r.console import say
 from c2r.errors import UserError
 from c2r.generation.presets import apply_preset
 from c2r.models.adapters import NO_CONTEXT_PARALLEL
-from c2r.models.controlled import ControlledWan, ModelExport
+from c2r.models.controlled import ControlledWan
 from c2r.models.loras import Lora, add_loras
+from c2r.models.manifest import ModelExport
 from c2r.models.memory import Needs, arrange
 from c2r.models.placement import Placement
 from c2r.models.precision import best_device, free_memory, frozen_dtype

@@ -19,9 +19,9 @@ from c2r.generation.options import Options
 from c2r.generation.windows import pad, shots
 from c2r.media.frames import Frame, Frames, fit_size, resize, size_of
 from c2r.media.video import Video, VideoSource
-from c2r.models.adapters import Influence
 from c2r.models.controlled import ControlledWan
 from c2r.models.exports import locate_export
+from c2r.models.influence import Influence
 from c2r.models.pretrained import fingerprint
 from c2r.models.prior import Sampling
 from c2r.models.tensors import to_frames, to_tensor, to_unit

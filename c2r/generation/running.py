@@ -5,19 +5,17 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from c2r.console import say
 from c2r.errors import UserError, one_line
+from c2r.generation.comparing import side_by_side
 from c2r.generation.inputs import Inputs
 from c2r.generation.jobs import Job, Request
 from c2r.generation.options import Options
-from c2r.media.video import OpenVideo, Video
+from c2r.generation.ranks import ending_together, gpu_group
 
 if TYPE_CHECKING:
     from c2r.generation.pipeline import C2RPipeline
@@ -42,14 +40,14 @@ class Generation:
     def run(self, request: Request) -> None:
         """Print the path of each output. A folder's bad files are reported, and fail the run only at its end."""
         if videos := request.videos_within():
-            with _ending_together():
+            with ending_together():
                 self._several(request.several(videos)[self.rank :: self.num_ranks], len(videos))
             return
         job, self.shares_windows = request.single(), self.num_ranks > 1
         self._check(job, self.overwrite)
         if self.options.fps and job.source.is_file():
             say(f"{job.source} has a rate of its own, so --fps is not used.")
-        with _gpu_group() if self.shares_windows else nullcontext():
+        with gpu_group() if self.shares_windows else nullcontext():
             self._make(job)
 
     def _several(self, jobs: list[Job], total: int) -> None:
@@ -102,15 +100,6 @@ class Generation:
             print(job.comparison, flush=True)
 
 
-def side_by_side(inputs: Inputs, output: Path) -> Video:
-    """Put the input to the left of what was made of it."""
-    made = OpenVideo(output, inputs.rate)
-    pairs = zip(
-        inputs.video.frames(inputs.resampled_to, made.info.size), made.frames(None, made.info.size), strict=False
-    )
-    return Video((np.hstack(pair) for pair in pairs), inputs.rate, inputs.video.sound)
-
-
 @contextmanager
 def _noting(job: Job, failed: list[Job]) -> Iterator[None]:
     try:
@@ -118,37 +107,3 @@ def _noting(job: Job, failed: list[Job]) -> Iterator[None]:
     except (UserError, OSError) as error:
         say(f"Failed: {one_line(error)}")
         failed.append(job)
-
-
-@contextmanager
-def _gpu_group() -> Iterator[None]:
-    import torch.distributed as dist
-    from torch import accelerator
-
-    if not accelerator.device_count():
-        raise UserError("Sharing one video among processes needs GPUs; run it without torchrun.")
-    dist.init_process_group()
-    try:
-        yield
-    finally:
-        dist.destroy_process_group()
-
-
-@contextmanager
-def _ending_together() -> Iterator[None]:
-    """Have a rank that met a bad file wait for the others, since torchrun stops them all when one fails."""
-    if "TORCHELASTIC_RUN_ID" not in os.environ:
-        yield
-        return
-    import torch.distributed as dist
-
-    dist.init_process_group("gloo", timeout=timedelta(days=30))
-    failure = None
-    try:
-        yield
-    except UserError as error:
-        failure = error
-    dist.barrier()
-    dist.destroy_process_group()
-    if failure:
-        raise failure

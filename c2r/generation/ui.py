@@ -9,10 +9,10 @@ from typing import Any
 import gradio as gr
 
 from c2r.errors import UserError
+from c2r.generation.comparing import side_by_side
 from c2r.generation.inputs import Inputs
 from c2r.generation.options import SEED, Options
 from c2r.generation.pipeline import C2RPipeline
-from c2r.generation.running import side_by_side
 
 HOST = "127.0.0.1"
 DAY = 24 * 3600

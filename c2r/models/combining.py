@@ -4,8 +4,8 @@ import shutil
 from pathlib import Path
 
 from c2r.errors import UserError
-from c2r.models.controlled import BUNDLED_PRIOR
 from c2r.models.exports import read_export, read_weights, write_export
+from c2r.models.manifest import BUNDLED_PRIOR
 from c2r.models.wan import EXPERT_NAMES
 
 

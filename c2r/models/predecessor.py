@@ -17,9 +17,9 @@ from c2r.errors import UserError
 from c2r.files import require_vacant, require_writable, staged
 from c2r.media.finding import find_files
 from c2r.models.adapters import Adapters, AdapterWidths
-from c2r.models.controlled import BUNDLED_PRIOR, ClipShape, ModelManifest
 from c2r.models.encoder import DinoEncoder
 from c2r.models.exports import NO_DERIVATIVES, licences, write_export
+from c2r.models.manifest import BUNDLED_PRIOR, ClipShape, ModelManifest
 from c2r.models.pretrained import loading
 from c2r.models.prior import Sampling
 from c2r.models.wan import WanFolder, empty_expert

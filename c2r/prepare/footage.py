@@ -22,7 +22,8 @@ from c2r.prepare.excerpts import Excerpt, View, read_excerpts
 from c2r.prepare.jobs import Event, Plan, ShardJob, Skipped, shard_size
 from c2r.prepare.layouts import Footage, Found, Layout
 from c2r.prepare.selection import Selection, capped, frame_range, grouped, spread
-from c2r.prepare.sources import Source, assign_splits
+from c2r.prepare.sources import Source
+from c2r.prepare.splits import assign_splits
 
 Fault = Literal["cuts", "black", "frozen", "duplicates"]
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Literal
 
 from c2r.errors import UserError
-from c2r.media.captions import read_rows
 from c2r.media.finding import find_files, path_key
 from c2r.media.reading import VIDEO_SUFFIXES
+from c2r.media.tables import read_rows
 from c2r.prepare.jobs import Skipped
 from c2r.prepare.sources import Source, find_sources
 

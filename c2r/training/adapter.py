@@ -13,9 +13,10 @@ from c2r.errors import UserError
 from c2r.models.adapters import Adapters, AdapterWidths
 from c2r.models.blocks import blocks_of
 from c2r.models.conditioning import Conditioner
-from c2r.models.controlled import ClipShape, ControlledWan
+from c2r.models.controlled import ControlledWan
 from c2r.models.decoder import draw
 from c2r.models.encoder import EncoderSpec
+from c2r.models.manifest import ClipShape
 from c2r.models.placement import Placement
 from c2r.models.prior import Sampling
 from c2r.models.wan import EXPERT_NAMES

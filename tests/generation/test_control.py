@@ -5,7 +5,7 @@ from PIL import Image
 
 from c2r import C2RPipeline
 from c2r.errors import UserError
-from c2r.models.adapters import Influence
+from c2r.models.influence import Influence
 from tests import clips, tiny
 
 VIDEO = tiny.panning_video(0, 5)

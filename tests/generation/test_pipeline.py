@@ -13,8 +13,9 @@ from c2r import C2RPipeline
 from c2r.errors import UserError
 from c2r.generation.windows import windows
 from c2r.models.adapters import Adapters, AdapterWidths
-from c2r.models.controlled import ClipShape, ControlledWan
+from c2r.models.controlled import ControlledWan
 from c2r.models.encoder import DinoEncoder, EncoderSpec
+from c2r.models.manifest import ClipShape
 from c2r.models.prior import Sampling
 from c2r.models.tensors import to_frames, to_uint8
 from c2r.models.wan import WanFolder

@@ -17,8 +17,8 @@ from c2r.cli.main import main
 from c2r.errors import UserError
 from c2r.generation.presets import EvenEuler
 from c2r.models import predecessor
-from c2r.models.adapters import Influence
-from c2r.models.controlled import ClipShape
+from c2r.models.influence import Influence
+from c2r.models.manifest import ClipShape
 from tests import clips, tiny
 
 ORIGINAL_NAMES = {

@@ -12,7 +12,8 @@ from c2r.media.frames import encode_png, resize
 from c2r.media.reading import VIDEO_SUFFIXES, read_frames
 from c2r.media.writing import write_video
 from c2r.prepare.looks import LOOKS
-from c2r.prepare.sources import Source, assign_splits, find_sources
+from c2r.prepare.sources import Source, find_sources
+from c2r.prepare.splits import assign_splits
 from tests import tiny
 
 FOLDER, PAIRS = shipped("data_recipes/folder.yaml"), shipped("data_recipes/pairs-filters.yaml")

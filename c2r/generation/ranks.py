@@ -1,0 +1,43 @@
+"""The process groups of a run under torchrun. torch is imported only if there is one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from c2r.errors import UserError
+
+
+@contextmanager
+def gpu_group() -> Iterator[None]:
+    """Join the ranks that share one video."""
+    import torch.distributed as dist
+    from torch import accelerator
+
+    if not accelerator.device_count():
+        raise UserError("Sharing one video among processes needs GPUs; run it without torchrun.")
+    dist.init_process_group()
+    try:
+        yield
+    finally:
+        dist.destroy_process_group()
+
+
+@contextmanager
+def ending_together() -> Iterator[None]:
+    """Have a rank that met a bad file wait for the others, since torchrun stops them all when one fails."""
+    if "TORCHELASTIC_RUN_ID" not in os.environ:
+        yield
+        return
+    import torch.distributed as dist
+
+    dist.init_process_group("gloo", timeout=timedelta(days=30))
+    failure = None
+    try:
+        yield
+    except UserError as error:
+        failure = error
+    dist.barrier()
+    dist.destroy_process_group()
+    if failure:
+        raise failure
