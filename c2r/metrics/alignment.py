@@ -10,6 +10,9 @@ from c2r.metrics.base import Clip, VideoMetric
 from c2r.metrics.flow import Flow, dis_flow
 from c2r.models.encoder import DinoEncoder
 
+STRIDE = 8
+"""Patches are matched in one frame of so many."""
+
 STILL_PIXELS = 0.1
 """Flow shorter than about this counts as none, so that two still videos agree."""
 
@@ -19,10 +22,9 @@ class DinoDisplacement(VideoMetric):
 
     higher_is_better = False
 
-    def __init__(self, encoder: DinoEncoder, stride: int = 8, **options: Any) -> None:
-        """Every `stride`-th frame is taken."""
+    def __init__(self, encoder: DinoEncoder, **options: Any) -> None:
         super().__init__(**options)
-        self.encoder, self.stride = encoder, stride
+        self.encoder = encoder
 
     def score(self, video: Clip, reference: Clip) -> float:
         ours, theirs = video.once(self._patches), reference.once(self._patches)
@@ -32,7 +34,7 @@ class DinoDisplacement(VideoMetric):
         return (places[matches] - places).norm(dim=-1).mean().item() * self.encoder.spec.cell
 
     def _patches(self, frames: Tensor) -> Tensor:
-        return F.normalize(self.encoder.control_features(frames[:: self.stride].to(self.device)), dim=-1)
+        return F.normalize(self.encoder.control_features(frames[::STRIDE].to(self.device)), dim=-1)
 
 
 class FlowAgreement(VideoMetric):

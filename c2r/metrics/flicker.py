@@ -18,6 +18,9 @@ from c2r.models.tensors import to_frames, to_unit
 
 STILL_LPIPS, STILL_LEVELS = 1e-3, 0.1
 """A smaller change between frames, in LPIPS and in levels of 255, counts as this much, so that stills score 1."""
+BLUR, TOLERANCE = 2.0, 1
+"""In pixels: the smoothing Gaussian's deviation, and how far across and down an edge may lie from its match."""
+
 CANNY_THRESHOLDS = (50, 100)
 """On Sobel's scale, after a blur of one pixel: an edge starts at a step of about 40 levels, and runs on down to 20."""
 
@@ -43,17 +46,12 @@ class SmoothedFlicker(VideoMetric):
 
     higher_is_better = False
 
-    def __init__(self, sigma: float = 2.0, **options: Any) -> None:
-        """`sigma` is the Gaussian's deviation, in pixels."""
-        super().__init__(**options)
-        self.sigma = sigma
-
     def score(self, video: Clip, reference: Clip) -> float:
         return video.once(self._change) / reference.once(self._change)
 
     def _change(self, frames: Tensor) -> float:
         steps = np.diff(to_frames(frames).astype(np.float32), axis=0)  # a blur is linear, so it may come second
-        changes = [np.abs(cv2.GaussianBlur(step, (0, 0), self.sigma)).mean() for step in steps]
+        changes = [np.abs(cv2.GaussianBlur(step, (0, 0), BLUR)).mean() for step in steps]
         return max(STILL_LEVELS, float(np.mean(changes)))
 
 
@@ -75,10 +73,9 @@ class BoundaryDice(VideoMetric):
 
     higher_is_better = True
 
-    def __init__(self, flow: Flow = dis_flow, tolerance: int = 1, **options: Any) -> None:
-        """An edge pixel is matched by one within `tolerance` pixels of it, across and down."""
+    def __init__(self, flow: Flow = dis_flow, **options: Any) -> None:
         super().__init__(**options)
-        self.flow, self.tolerance = flow, tolerance
+        self.flow = flow
 
     def score(self, video: Clip, reference: Clip) -> float:
         edges = video.once(find_edges)
@@ -89,7 +86,7 @@ class BoundaryDice(VideoMetric):
         return (matched / count).item() if count else 1.0
 
     def _widened(self, edges: Tensor) -> Tensor:
-        return F.max_pool2d(edges.float(), 2 * self.tolerance + 1, 1, self.tolerance) > 0
+        return F.max_pool2d(edges.float(), 2 * TOLERANCE + 1, 1, TOLERANCE) > 0
 
 
 def find_edges(frames: Tensor) -> Tensor:

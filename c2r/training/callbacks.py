@@ -15,18 +15,13 @@ from c2r.media.frames import encode_png
 from c2r.media.writing import write_video
 from c2r.models.tensors import to_frames
 
+SECONDS_BETWEEN_LINES = 15
+
 
 class StepProgress(ProgressBar):
     """A line every few seconds, which reads the same on a terminal and in a cluster's log."""
 
-    def __init__(self, every_seconds: float = 15) -> None:
-        """Set the timer.
-
-        Args:
-            every_seconds: Time between lines.
-        """
-        super().__init__()
-        self.every_seconds, self.is_enabled = every_seconds, True
+    is_enabled = True
 
     def disable(self) -> None:
         self.is_enabled = False
@@ -42,7 +37,7 @@ class StepProgress(ProgressBar):
         self.losses.append(trainer.callback_metrics["train/loss"])
         seconds, steps = time.monotonic() - self.since, trainer.global_step - self.since_step
         steps_left = trainer.max_steps - trainer.global_step
-        if steps and (seconds >= self.every_seconds or not steps_left or trainer.should_stop):
+        if steps and (seconds >= SECONDS_BETWEEN_LINES or not steps_left or trainer.should_stop):
             if self.is_enabled:
                 say(
                     f"  step {trainer.global_step}/{trainer.max_steps}  loss {sum(self.losses) / len(self.losses):.4f}"
