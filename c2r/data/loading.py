@@ -108,7 +108,7 @@ class ShardDataModule(LightningDataModule, ABC):
 
 
 def _outlive_stop_signals(_worker: int) -> None:
-    """A terminal and SLURM signal every process of a job, and a worker's death would end its rank before the checkpoint.
+    """Every process of a job gets the signal, and a worker's death would end its rank before the checkpoint.
 
     A second signal does end the worker, since Python relies on that when it exits.
     """

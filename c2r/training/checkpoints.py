@@ -1,4 +1,4 @@
-"""Write `last.ckpt` on a timer, on Ctrl-C and on a scheduler's signals, and find it again when the same job restarts."""
+"""Write `last.ckpt` on a timer and on signals such as Ctrl-C, and find it again when the same job restarts."""
 
 import os
 import signal
