@@ -62,7 +62,7 @@ def test_a_checkpoint_that_lacks_one_adapter_weight_is_refused(trained, tmp_path
 
 
 def test_ctrl_c_outside_a_training_step_says_so(trained, tmp_path, monkeypatch, capsys):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     handler = signal.getsignal(signal.SIGINT)
