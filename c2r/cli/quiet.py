@@ -18,6 +18,7 @@ _EXPECTED_WARNINGS = (
     "The `srun` command is available",  # a workstation may have it
     "Be aware that when using `ckpt_path`, callbacks",  # such as the timer of a `max_time` that is no longer set
     "Found .* in eval mode at the start of training",
+    "A saved_tensors_hooks context",  # kept attention is right whether or not it is offloaded too
 )
 _CHATTY_LOGGERS = (
     "lightning.fabric.utilities.distributed",

@@ -3,8 +3,12 @@ import shlex
 
 import pytest
 
-from c2r.cli.main import TRAINER_COMMANDS, build_parser
+from c2r.cli import commands
+from c2r.cli.arguments import with_shipped_configs
+from c2r.cli.main import TRAINER_COMMANDS, build_parser, main
 from c2r.files import shipped
+from c2r.prepare.recipes import load_recipe, parse_settings
+from c2r.training.launch import read_settings
 
 PAGES = [shipped("README.md"), *sorted(shipped("docs").glob("*.md"))]
 COMMAND = re.compile(r"^(?:c2r|lightning|torchrun .* -m c2r|sbatch .*train.sbatch) (.*)", re.MULTILINE)
@@ -12,8 +16,24 @@ COMMANDS = [c for page in PAGES for c in re.findall(COMMAND, page.read_text("utf
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_documented_commands_parse_and_name_shipped_configs(command):
-    arguments = shlex.split(command, comments=True)
-    arguments = ["fit", *arguments] if arguments[0] == "--config" else arguments  # those of the SLURM script
-    assert arguments[0] in TRAINER_COMMANDS or build_parser().parse_args(arguments).run
-    assert all(shipped(name).is_file() for name in arguments if name.endswith(".yaml") and "/" in name)
+def test_documented_commands_parse_with_their_configs_and_settings(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    command = re.sub(r" --ckpt_path \S+| --fetch-only", "", command)  # one needs its file, and the other is `check`'s
+    arguments = with_shipped_configs(shlex.split(command, comments=True))
+    if "--model.help" in arguments:
+        with pytest.raises(SystemExit, match="0"):
+            main(arguments)
+    elif arguments[0] in (*TRAINER_COMMANDS, "--config"):  # the SLURM script's start with their first option
+        assert read_settings(arguments[arguments.index("--config") :])["model"]["class_path"]
+    elif (options := build_parser().parse_args(arguments)).run is commands.prepare:
+        assert load_recipe(options.config, parse_settings(options.settings)).output
+
+
+def test_links_lead_to_a_file_and_a_heading():
+    for page in [*PAGES, shipped("CHANGELOG.md")]:
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name}: {name}"
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE) if anchor else []
+            slugs = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            assert not anchor or anchor in slugs, f"{page.name}: {name}#{anchor}"
