@@ -1,5 +1,6 @@
 """The error that a user can put right."""
 
+import re
 from collections.abc import Iterator
 
 
@@ -18,3 +19,18 @@ def one_line(error: object, limit: int = 400) -> str:
     """Fold a library's message, which may run to paragraphs, into one line."""
     text = " ".join(str(error).split())
     return text if len(text) <= limit else text[:limit] + "…"
+
+
+def faulty_setting(error: Exception) -> str:
+    """Name the setting and its fault. jsonargparse buries both in a page about every type that it tried."""
+    keys = []
+    for line in str(error).splitlines():
+        keys += re.findall(r'Parser key "(.*?)":', line)
+        cause = re.sub(r"""Parser key ".*?":|Problem with given class_path '.*?':|^\s*- """, "", line).strip()
+        if unknown := re.search(r"arguments: --([^=\s]+)|[Oo]ption '(.*?)'", cause):
+            name = ".".join([*keys, unknown[1] or unknown[2]]).replace("init_args.", "")
+            return f"there is no setting `{name}`; check its spelling, and that the config is for this command."
+        if cause and not cause.startswith(("Does not validate", "Subtypes:", "Errors:", "Expected a path but")):
+            cause = re.sub(r"<class '(.*?)'>|typing.Literal", lambda kind: kind[1] or "choice from ", cause)
+            return one_line(f"`{'.'.join(keys)}` does not fit: {cause}" if keys else cause)
+    return one_line(error)

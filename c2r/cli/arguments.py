@@ -1,10 +1,14 @@
-"""Types of command-line arguments."""
+"""From the text of command-line arguments to what they mean."""
 
 import re
 from argparse import ArgumentTypeError
 from collections.abc import Sequence
+from difflib import get_close_matches
 from pathlib import Path
 
+import yaml
+
+from c2r.errors import UserError, one_line
 from c2r.files import SHIPPED, shipped
 
 
@@ -34,9 +38,23 @@ def with_shipped_configs(arguments: Sequence[str]) -> list[str]:
     """Let `--config configs/…` name the package's own file, where the working directory has none of that name."""
     found = list(arguments)
     for number, (before, argument) in enumerate(zip(["", *arguments], arguments, strict=False)):
-        flag, name = ("--config=", argument.partition("=")[2]) if argument.startswith("--config=") else ("", argument)
-        path = Path(name)
-        is_ours = (flag or before in ("--config", "-c")) and path.parts[:1] in [(folder,) for folder in SHIPPED]
-        if is_ours and not path.exists() and shipped(name).is_file():
-            found[number] = f"{flag}{shipped(name)}"
+        flag = "--config=" if argument.startswith("--config=") else ""
+        name = argument.removeprefix(flag)
+        if (flag or before in ("--config", "-c")) and name.lower().endswith((".yaml", ".yml")):
+            found[number] = f"{flag}{_config(Path(name))}"
     return found
+
+
+def _config(path: Path) -> Path:
+    if not path.exists():
+        ours = [file.relative_to(shipped(".")) for folder in SHIPPED for file in shipped(folder).rglob("*.yaml")]
+        if path in ours:
+            return shipped(str(path))
+        [nearest] = get_close_matches(str(path), list(map(str, ours)), n=1, cutoff=0)
+        raise UserError(f"{path} does not exist; give a file of yours or of c2r's, such as {nearest}.")
+    try:
+        if path.is_file():  # a pipe can be read only once
+            yaml.compose(path.read_text("utf-8"), yaml.SafeLoader)
+    except (yaml.YAMLError, UnicodeDecodeError) as error:  # Lightning would not say which file
+        raise UserError(f"{path} is not YAML in UTF-8; fix it. ({one_line(error, 200)})") from error
+    return path

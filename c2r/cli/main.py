@@ -82,8 +82,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Collecting among torch's millions of objects would add a second to the start, and another to the end.
         gc.set_threshold(*gc.get_threshold()[:2], 1000)
         atexit.register(gc.freeze)
-    arguments = with_shipped_configs(sys.argv[1:] if arguments is None else arguments)
     try:
+        arguments = with_shipped_configs(sys.argv[1:] if arguments is None else arguments)
         with quiet_libraries():
             if arguments and arguments[0] in TRAINER_COMMANDS:
                 getattr(commands, arguments[0], commands.train)(arguments)
@@ -92,7 +92,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 options.run(options)
     except (UserError, OSError) as error:
         # An error from a loader's worker arrives with that process's traceback in front.
-        print(f"c2r: {one_line(str(error).rpartition('UserError: ')[2], 600)}", file=sys.stderr)
+        message = str(error).rpartition("UserError: ")[2]
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}; check that path."
+        print(f"c2r: {one_line(message, 600)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("c2r: interrupted", file=sys.stderr)

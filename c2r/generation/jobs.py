@@ -97,7 +97,8 @@ class Request:
         return jobs
 
     def _job(self, source: Path, prompt: str | None, output: Path) -> Job:
-        comparison = output.absolute().with_name(f"{output.stem}.compare.mp4") if self.compare else None
+        named = output if output.name else output.absolute()
+        comparison = named.with_name(f"{named.stem}.compare.mp4") if self.compare else None
         return Job(source, prompt, output, comparison)
 
     def _table(self, folder: Path) -> dict[str, dict[str, str]]:

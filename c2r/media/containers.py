@@ -24,7 +24,7 @@ def opened(source: Path | bytes) -> Iterator[InputContainer]:
     """Open a video or an image, or its content."""
     name = name_of(source)
     if isinstance(source, Path) and not source.is_file():
-        raise UserError(f"{source} is not a file; give the path of a video.")
+        raise UserError(f"{source} is not a file; give the path of a video or an image.")
     try:
         # FFmpeg would read a file name as a URL or a frame-number pattern, so it gets the open file.
         with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:

@@ -11,7 +11,7 @@ from jsonargparse import ArgumentError, ArgumentParser
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from c2r.errors import UserError, one_line
+from c2r.errors import UserError, faulty_setting, one_line
 
 RECIPES = {
     "clips": "c2r.prepare.clips:ClipRecipe",
@@ -42,16 +42,18 @@ def load_recipe(configs: Sequence[Path], overrides: dict[str, Any]) -> Any:
             for parent in parents:
                 place[parent] = place = place[parent] if isinstance(place.get(parent), dict) else {}
             place[last] = value
-        name = str(settings.pop("recipe", None)).strip().lower()
+        name = str(settings.pop("recipe", "unset")).strip().lower()
         if name not in RECIPES:
-            raise UserError(f"{where} must set `recipe` to one of {', '.join(RECIPES)}; it is {name!r}.")
+            raise UserError(f"{where} must set `recipe` to one of {', '.join(RECIPES)}; it is {name}.")
         if isinstance(settings.get("layout"), str):
             settings["layout"] = settings["layout"].lower()  # DL3DV and SEKAI spell themselves in capitals
         parser = ArgumentParser(exit_on_error=False)
         recipe = resolve_name(RECIPES[name])
         parser.add_class_arguments(recipe)
         return recipe(**vars(parser.instantiate(parser.parse_object(settings))))
-    except (ArgumentError, OmegaConfBaseException, yaml.YAMLError, UnicodeDecodeError) as error:
+    except ArgumentError as error:
+        raise UserError(f"{where}: {faulty_setting(error)}") from error
+    except (OmegaConfBaseException, yaml.YAMLError, UnicodeDecodeError) as error:
         raise UserError(f"{where}: {one_line(error)}") from error
 
 

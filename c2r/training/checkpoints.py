@@ -20,6 +20,16 @@ from c2r.files import staged
 CHECKPOINT_NAME = "last.ckpt"
 
 
+def read_checkpoint(path: str | Path, fix: str) -> dict[str, Any]:
+    """Open one without building any object or reading its tensors."""
+    try:
+        checkpoint = torch.load(path, "cpu", weights_only=True, mmap=True)
+        return checkpoint | {"global_step": int(checkpoint["global_step"])}
+    except Exception as error:  # torch raises several kinds
+        fault = "is damaged, is no checkpoint, or holds more than weights" if Path(path).is_file() else "is not a file"
+        raise UserError(f"{path} {fault}; {fix}.") from error
+
+
 class _WholeFileIO(TorchCheckpointIO):
     """Lightning's own writer fills a file in /tmp and copies it over, so a kill can leave half a checkpoint."""
 
@@ -49,10 +59,7 @@ class TimedCheckpoint(Checkpoint):
         root = Path(getattr(trainer.logger, "root_dir", None) or trainer.default_root_dir)
         ours, others = {}, {}
         for path in [*root.glob(CHECKPOINT_NAME), *root.glob(f"*/{CHECKPOINT_NAME}")] if self.resume else []:
-            try:
-                checkpoint = torch.load(path, "cpu", weights_only=True, mmap=True)
-            except Exception as error:  # torch raises several kinds
-                raise UserError(f"{path} is unreadable; move it away, or add --checkpoint.resume false.") from error
+            checkpoint = read_checkpoint(path, "move it away, or add --checkpoint.resume false")
             theirs = checkpoint.get("c2r", {}).get("job") or dict.fromkeys(self.job)
             # A setting that only one of the two has came with another release, and is at its default.
             if changed := [name for name, value in self.job.items() if theirs.get(name, value) != value]:

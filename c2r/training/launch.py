@@ -1,7 +1,6 @@
 """`fit`, `validate`, `test` and `predict`, through LightningCLI."""
 
 import json
-import pickle
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -15,14 +14,15 @@ from torch._dynamo.exc import ShortenTraceback
 
 from c2r.data.loading import ShardDataModule
 from c2r.data.seeds import derive_seed
-from c2r.errors import UserError, causes, one_line
+from c2r.errors import UserError, causes, faulty_setting, one_line
 from c2r.models.precision import best_device, has_fast_bf16
 from c2r.training.base import Trainable
 from c2r.training.callbacks import PredictionWriter, StepProgress
-from c2r.training.checkpoints import TimedCheckpoint
+from c2r.training.checkpoints import TimedCheckpoint, read_checkpoint
 from c2r.training.logger import RunLogger
 from c2r.training.strategies import prepare_trainer
 
+NO_CONFIG = "Say what to run, as in --config configs/bridge/mini.yaml."
 _THE_JOB = ("model.", "data.", "seed_everything", "trainer.max_steps", "trainer.max_epochs", "trainer.accumulate_")
 _NOT_THE_JOB = (
     *(f"model.{key}" for key in ("class_path", "bridge", "prior", "decoder", "extends", "export_dir", "bundle_prior")),
@@ -39,7 +39,13 @@ class Launcher(LightningCLI):
     @property
     def settings(self) -> Namespace:
         """The command's stacked and resolved config."""
-        return self.config[self.subcommand]
+        return self.config[self.config.subcommand]
+
+    def _parse_ckpt_path(self) -> None:
+        """Lightning would take settings from the file, among them classes to import. This only checks it."""
+        path = self.settings.ckpt_path
+        if path and "://" not in str(path) and path not in ("last", "best", "hpc"):  # which Lightning resolves
+            read_checkpoint(path, "give a run's last.ckpt as --ckpt_path")
 
     def before_instantiate_classes(self) -> None:
         if self.subcommand != "fit" and not self.settings.ckpt_path:
@@ -130,7 +136,8 @@ def launch(arguments: Sequence[str], launcher: type[Launcher] = Launcher) -> Lau
             raise stop.__context__ from None
         raise
     except ArgumentError as error:
-        raise UserError(one_line(error)) from error
+        is_bare = "arguments are required" in str(error) and len(arguments) == 1
+        raise UserError(NO_CONFIG if is_bare else faulty_setting(error)) from error
     except torch.OutOfMemoryError as error:
         raise UserError(
             "The GPU ran out of memory; lower `data.batch_size`, or stack configs/cluster/fsdp.yaml. "
@@ -138,8 +145,6 @@ def launch(arguments: Sequence[str], launcher: type[Launcher] = Launcher) -> Lau
         ) from error
     except ShortenTraceback as error:  # what a compiler's back end raises, as when there is no C compiler
         raise UserError(f"Compiling failed; add --model.runtime.compile false. ({one_line(error, 200)})") from error
-    except pickle.UnpicklingError as error:
-        raise UserError("--ckpt_path holds more than weights, so it is not loaded; give a c2r last.ckpt.") from error
     except ValueError as error:
         # jsonargparse wraps whatever a constructor raises in a page about types.
         for cause in causes(error):

@@ -48,7 +48,10 @@ def test_the_output_lasts_as_long_and_replaces_a_file_only_on_request(here, refu
         ("generate in.mp4 --model model --prompt a --output in.mp4 --overwrite", "is the input"),
         ("generate in.mp4 --model model --prompt a --output out.mp4 --steps 0", "1 or more"),
         ("coarsen in.mp4 --bridge bridge --look anime --output out.mp4", "choose from flat-coarse"),
-        ("prepare --config gone.yaml", "gone.yaml"),
+        ("prepare --config gone.yaml", "gone.yaml does not exist"),
+        ("prepare --config data_recipes/folder.yaml num_frame=5", "no setting `num_frame`"),
+        ("generate in.mp4 --model model --prompts gone.csv --output out.mp4", "gone.csv: No such file"),
+        ("fit", "as in --config"),
     ],
 )
 def test_mistakes_give_one_line_and_write_nothing(here, refused, command, cause):
@@ -74,3 +77,8 @@ def test_shipped_configs_are_found_from_anywhere_and_a_copy_wins(root, tmp_path,
     Path("data_recipes/mini/clips.yaml").write_text("typo: 1")
     assert "already exists" in refused("configs")
     assert "typo" in refused(*recipe)
+
+
+def test_a_broken_config_is_named(here, refused):
+    Path("mine.yaml").write_text("model: [")
+    assert "mine.yaml is not YAML" in refused("fit", "--config=configs/bridge/mini.yaml", "--config", "mine.yaml")

@@ -122,7 +122,14 @@ def test_checkpoints_hold_no_frozen_weights(trained, name, trainable):
 @pytest.mark.parametrize(
     ("name", "overrides", "cause"),
     [
-        ("bridge", {"model__head_widht": 3}, "head_widht"),
+        ("bridge", {"model__head_widht": 3}, "no setting `model.head_widht`"),
+        ("bridge", {"model__homography__strenght": 1}, "no setting `model.homography.strenght`"),
+        ("bridge", {"model__loss__rgb": "high"}, "`model.loss.rgb` does not fit: Expected a float"),
+        ("bridge", {"model__runtime__wan_dtype": "fp16"}, "choice from ['auto', 'bfloat16', 'float32']"),
+        ("bridge", {"config": "configs/bridge/mnii.yaml"}, "such as configs/bridge/mini.yaml"),
+        ("bridge", {"ckpt_path": shipped("configs")}, "configs is not a file"),
+        ("bridge", {"ckpt_path": shipped("configs/bridge/mini.yaml")}, "is no checkpoint"),
+        ("bridge", {"model__export_dir": shipped("configs/bridge/mini.yaml/out")}, "cannot be written"),
         ("bridge", {"model__decoder": "nowhere"}, "nowhere has no c2r.json"),
         ("bridge", {"data__looks": "[flat-coarse]"}, "match them"),
         ("bridge", {"data__size": [44, 32]}, "multiples of 8"),
@@ -162,6 +169,13 @@ def test_a_checkpoint_that_would_build_an_object_is_not_loaded(trained, tmp_path
     torch.save(torch.load(checkpoint(trained, "decoder")) | {"extra": Fraction(1, 3)}, tmp_path / "other.ckpt")
     arguments = tiny.command("fit", "decoder", trained, tmp_path, ckpt_path=tmp_path / "other.ckpt")
     assert "more than weights" in refused(*arguments)
+
+
+def test_a_checkpoint_sets_no_setting_and_imports_nothing(trained, tmp_path):
+    planted = {"hyper_parameters": {"_class_path": "this.Zen", "width": 3}}
+    torch.save(torch.load(checkpoint(trained, "decoder")) | planted, tmp_path / "other.ckpt")
+    assert main(tiny.command("validate", "decoder", trained, tmp_path, ckpt_path=tmp_path / "other.ckpt")) == 0
+    assert "this" not in sys.modules
 
 
 def test_scoring_needs_a_checkpoint_that_fits(trained, tmp_path, refused):
