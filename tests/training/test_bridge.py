@@ -3,6 +3,7 @@ import torch
 from torch.utils.data import default_collate
 
 from c2r import R2CBridge
+from c2r.cli.main import main
 from c2r.data.homography import Homography
 from c2r.data.pairs import PairDataModule
 from c2r.models.tensors import to_uint8, to_unit
@@ -76,3 +77,15 @@ def test_the_workers_augment_as_the_module_would_and_only_in_training(module, tr
     assert torch.equal(plain["real"], augmented["real"]) == (split == "val")
     losses = [module.train(split == "train").losses(batch | {"look": ["a", "b"]}) for batch in (plain, augmented)]
     torch.testing.assert_close(*losses)
+
+
+def test_fit_trains_on_warped_pairs_and_validates_on_plain_ones(trained, tmp_path, monkeypatch):
+    losses, is_whole = R2CBridge.losses, {True: [], False: []}
+
+    def watched(module, batch):
+        is_whole[module.training].append(bool(batch["inside"].all()))
+        return losses(module, batch)
+
+    monkeypatch.setattr(R2CBridge, "losses", watched)
+    assert main(tiny.command("fit", "bridge", trained, tmp_path, model__homography__strength=2)) == 0
+    assert not all(is_whole[True]) and is_whole[False] == [True, True]
