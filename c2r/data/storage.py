@@ -36,6 +36,10 @@ class Folder:
             )
         return content
 
+    def copy(self, name: str, destination: Path) -> None:
+        """Fetch a file that may be too large to hold."""
+        self._ask(lambda system: system.get_file(self.path(name), str(destination)), patient=False)
+
     def size(self, name: str) -> int | None:
         """Return a file's length: 0 if it is missing, and None if its server does not say."""
         try:

@@ -4,7 +4,10 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -14,20 +17,38 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 
 from c2r.console import say
 from c2r.data.loading import STOP_SIGNALS
+from c2r.data.storage import Folder
 from c2r.errors import UserError
 from c2r.files import staged
 
 CHECKPOINT_NAME = "last.ckpt"
 
 
-def read_checkpoint(path: str | Path, fix: str) -> dict[str, Any]:
-    """Open one without building any object or reading its tensors."""
+def read_checkpoint(path: Path, fix: str, name: str | None = None) -> dict[str, Any]:
+    """Open one without building any object or reading its tensors. `name` is what the user calls it."""
     try:
         checkpoint = torch.load(path, "cpu", weights_only=True, mmap=True)
         return checkpoint | {"global_step": int(checkpoint["global_step"])}
     except Exception as error:  # torch raises several kinds
-        fault = "is damaged, is no checkpoint, or holds more than weights" if Path(path).is_file() else "is not a file"
-        raise UserError(f"{path} {fault}; {fix}.") from error
+        fault = "is damaged, is no checkpoint, or holds more than weights" if path.is_file() else "is not a file"
+        raise UserError(f"{name or path} {fault}; {fix}.") from error
+
+
+@contextmanager
+def checked_checkpoint(name: str) -> Iterator[Path]:
+    """Yield a path or a URL as a file that holds only weights.
+
+    Given a URL, Lightning would unpickle anything, and take an earlier download of the same base name for it.
+    """
+    place, _, base_name = name.rpartition("/")
+    with ExitStack() as stack:
+        path = Path(name).absolute()  # Lightning takes a path that starts with `http` for a URL
+        if (folder := Folder(place)).is_remote:
+            path = Path(stack.enter_context(TemporaryDirectory()), CHECKPOINT_NAME)
+            with suppress(FileNotFoundError):
+                folder.copy(base_name, path)
+        read_checkpoint(path, "give a run's last.ckpt as --ckpt_path", name)
+        yield path
 
 
 class _WholeFileIO(TorchCheckpointIO):
@@ -71,7 +92,7 @@ class TimedCheckpoint(Checkpoint):
         elif trainer.is_global_zero and others:
             latest = max(others, key=lambda path: path.stat().st_mtime)
             say(f"Starting afresh: {latest} differs in `{others[latest]}`. To go on from it, give it as --ckpt_path.")
-        return ours[max(ours)] if ours else None
+        return ours[max(ours)].absolute() if ours else None
 
     def on_save_checkpoint(self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]) -> None:
         checkpoint.setdefault("c2r", {})["job"] = self.job

@@ -3,6 +3,7 @@
 import json
 import warnings
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -18,7 +19,7 @@ from c2r.errors import UserError, causes, faulty_setting, one_line
 from c2r.models.precision import best_device, has_fast_bf16
 from c2r.training.base import Trainable
 from c2r.training.callbacks import PredictionWriter, StepProgress
-from c2r.training.checkpoints import TimedCheckpoint, read_checkpoint
+from c2r.training.checkpoints import TimedCheckpoint, checked_checkpoint
 from c2r.training.logger import RunLogger
 from c2r.training.strategies import prepare_trainer
 
@@ -33,6 +34,10 @@ _NOT_THE_JOB = (
 class Launcher(LightningCLI):
     """LightningCLI with c2r's defaults. Creating one runs the command."""
 
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        with ExitStack() as self.held:
+            super().__init__(*arguments, **options)
+
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_lightning_class_args(TimedCheckpoint, "checkpoint")
 
@@ -43,9 +48,12 @@ class Launcher(LightningCLI):
 
     def _parse_ckpt_path(self) -> None:
         """Lightning would take settings from the file, among them classes to import. This only checks it."""
-        path = self.settings.ckpt_path
-        if path and "://" not in str(path) and path not in ("last", "best", "hpc"):  # which Lightning resolves
-            read_checkpoint(path, "give a run's last.ckpt as --ckpt_path")
+        self.ckpt_path = self.settings.ckpt_path
+        if self.ckpt_path and self.ckpt_path not in ("last", "best", "hpc"):  # which Lightning resolves
+            self.ckpt_path = self.held.enter_context(checked_checkpoint(str(self.ckpt_path)))
+
+    def _prepare_subcommand_kwargs(self, subcommand: str) -> dict[str, Any]:
+        return super()._prepare_subcommand_kwargs(subcommand) | {"ckpt_path": self.ckpt_path}
 
     def before_instantiate_classes(self) -> None:
         if self.subcommand != "fit" and not self.settings.ckpt_path:

@@ -3,6 +3,7 @@ import http.server
 import itertools
 import re
 import threading
+from fractions import Fraction
 from pathlib import Path
 
 import fsspec
@@ -97,3 +98,16 @@ def test_fit_takes_a_url(trained, server, tmp_path):
     assert main(tiny.command("fit", "decoder", trained, tmp_path, data__path=f"{server.url}/pairs")) == 0
     exports = (folder / "weights.safetensors" for folder in (tmp_path / "export", trained / "decoder"))
     assert len({path.read_bytes() for path in exports}) == 1
+
+
+def test_a_checkpoint_behind_a_url_is_read_as_one_on_disk_is(trained, server, tmp_path, refused, monkeypatch):
+    def validate(run):
+        return tiny.command("validate", "decoder", trained, tmp_path, ckpt_path=f"{server.url}/{run}/last.ckpt")
+
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    good = "runs/logs/decoder/version_0"
+    assert main(validate(good)) == 0
+    (trained / "built").mkdir()
+    torch.save(torch.load(trained / good / "last.ckpt") | {"extra": Fraction(1, 3)}, trained / "built/last.ckpt")
+    assert "more than weights" in refused(*validate("built"))
+    assert f"{server.url}/nowhere/last.ckpt" in refused(*validate("nowhere"))
