@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import torch
@@ -133,13 +134,19 @@ def seen(logs, version):
 class Signal(Callback):
     """Signals every process of the job, workers too, in the middle of a step."""
 
-    def __init__(self, name: str, step: int):
-        self.name, self.step = name, step
+    def __init__(self, name: str, step: int, twice: bool = False):
+        self.name, self.step, self.twice = name, step, twice
 
     def on_before_backward(self, trainer, *_):
         if trainer.global_step == self.step and trainer.is_global_zero:
             self.step = None
             os.killpg(0, signal.Signals[self.name])
+            if self.twice:
+                time.sleep(0.3)  # signals that come together count as one
+                try:
+                    os.killpg(0, signal.Signals[self.name])
+                finally:
+                    time.sleep(0.3)  # for a worker that dies of it to be missed
 
 
 class ExpectShards(Callback):

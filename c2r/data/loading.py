@@ -110,7 +110,8 @@ class ShardDataModule(LightningDataModule, ABC):
 def _outlive_stop_signals(_worker: int) -> None:
     """Every process of a job gets the signal, and a worker's death would end its rank before the checkpoint.
 
-    A second signal does end the worker, since Python relies on that when it exits.
+    A second SIGTERM does end the worker, since Python relies on that when it exits.
     """
     for number in STOP_SIGNALS:
-        signal.signal(number, lambda number, _: signal.signal(number, signal.SIG_DFL))
+        signal.signal(number, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda number, _: signal.signal(number, signal.SIG_DFL))

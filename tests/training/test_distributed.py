@@ -109,6 +109,13 @@ def test_a_schedulers_signal_saves_and_stops_and_other_ranks_go_on(paper, alone,
     assert_same_run(tmp_path, alone("bridge"))
 
 
+def test_a_second_ctrl_c_stops_at_once_with_one_line(paper, tmp_path):
+    arguments = job("bridge", paper, tmp_path, data__num_workers=1, checkpoint__every_seconds=9999)
+    output = processes.fork([*arguments, processes.callback("Signal", name="SIGINT", step=1, twice=True)], status=130)
+    assert output.endswith("c2r: interrupted\n") and "Traceback" not in output
+    assert not list(tmp_path.rglob("last.ckpt"))
+
+
 def test_ranks_stay_in_step_past_damaged_samples_and_uneven_shards(paper, tmp_path):
     clips = tiny.repack(paper / "clips", tmp_path / "clips", per_shard=5)  # 5, 5 and 2
     for number in (1, 7):
