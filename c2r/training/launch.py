@@ -4,7 +4,8 @@ import json
 import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Any
+from types import NoneType
+from typing import Any, Union, get_args
 
 import torch
 from jsonargparse import ArgumentError, Namespace, set_parsing_settings
@@ -40,6 +41,11 @@ class Launcher(LightningCLI):
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_lightning_class_args(TimedCheckpoint, "checkpoint")
+        # A limit of 1 is one batch, and 1.0 is all. The order of Lightning's hint, which decides how 1 is read,
+        # depends on which equal union `typing` happened to cache first.
+        for action in parser._actions:
+            if get_args(getattr(action, "_typehint", None)) == (float, int, NoneType):
+                action._typehint = Union[int, float, None]  # type: ignore[attr-defined]  # noqa: UP007
 
     @property
     def settings(self) -> Namespace:

@@ -1,5 +1,6 @@
 """Every shipped config, through the installed `lightning` command, on tiny shards and with no download."""
 
+import inspect
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from lightning import Trainer
 from safetensors.torch import load_file
 
 from c2r.cli.main import main
@@ -182,3 +184,12 @@ def test_scoring_needs_a_checkpoint_that_fits(trained, tmp_path, refused):
     assert "--ckpt_path" in refused(*tiny.command("validate", "adapter", trained, tmp_path))
     wrong = tiny.command("validate", "adapter", trained, tmp_path, ckpt_path=checkpoint(trained, "bridge"))
     assert "does not fit" in refused(*wrong)
+
+
+def test_a_limit_keeps_its_type_whichever_way_round_typing_cached_the_hint(monkeypatch):
+    hints = inspect.unwrap(Trainer.__init__).__annotations__
+    for split in ("train", "val", "test"):
+        monkeypatch.setitem(hints, f"limit_{split}_batches", float | int | None)
+    limits = ["--trainer.limit_train_batches=0.5", "--trainer.limit_val_batches=1", "--trainer.limit_test_batches=1.0"]
+    trainer = read_settings([f"--config={shipped('configs/bridge/mini.yaml')}", *limits])["trainer"]
+    assert [repr(trainer[f"limit_{split}_batches"]) for split in ("train", "val", "test")] == ["0.5", "1", "1.0"]
