@@ -36,9 +36,9 @@ def test_the_mask_marks_exactly_the_pixels_that_lie_in_the_source(seed, strength
     origins = transform_points(matrix.inverse(), coordinates()[:2].flatten(1).T[None] / 5)[0]
     margin = torch.minimum(origins, torch.tensor([WIDTH - 1, HEIGHT - 1]) - origins).amin(1)
     inside = views[f"{view}inside"].flatten()
-    assert inside[margin > 0.02].all()
-    assert not inside[margin < -0.02].any()
-    assert (views[f"{view}real"][:2].flatten(1).T / 5 - origins)[inside].abs().max() < 0.25
+    assert inside[margin > 0.01].all()
+    assert not inside[margin < -0.01].any()
+    assert (views[f"{view}real"][:2].flatten(1).T / 5 - origins)[inside].abs().max() < 0.2
 
 
 def test_strength_zero_changes_nothing():
