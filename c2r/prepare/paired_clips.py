@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from c2r.errors import UserError
-from c2r.media.finding import find_twins, path_key
+from c2r.media.finding import find_twins
 from c2r.media.frames import aspects_differ
 from c2r.media.reading import VIDEO_SUFFIXES, probe, read_frames
 from c2r.media.writing import encode_video
@@ -31,7 +31,7 @@ class PairedClipRecipe(ClipRecipe):
         plan, known = super().plan(), find_twins(self.coarse, VIDEO_SUFFIXES)
         self.twins = {}
         for source in (one.source for one in self.chosen):
-            if not (twin := known.get(path_key(Path(source.name).with_suffix("")))):
+            if not (twin := known.get(source.twin_key)):
                 raise UserError(f"{self.coarse} has no twin of {source.name}; add it, or move that video away.")
             ours, theirs = probe(source.path), probe(twin)
             counts = ours.num_frames(self.fps), theirs.num_frames(self.fps)

@@ -6,7 +6,7 @@ from pathlib import Path
 from c2r.console import say
 from c2r.errors import UserError
 from c2r.media.captions import find_row, read_metadata, read_sidecar, row_keys
-from c2r.media.finding import find_files, stem_of
+from c2r.media.finding import find_files, path_key, stem_of
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,11 @@ class Source:
     caption: str
     span: tuple[float, float] | None = None
     """If only a part of the video is meant, its start and end in seconds."""
+
+    @property
+    def twin_key(self) -> str:
+        """What `find_twins` lists its twin under."""
+        return path_key(Path(self.name).with_suffix(""))
 
 
 def find_sources(root: Path, suffixes: frozenset[str]) -> list[Source]:

@@ -2,11 +2,10 @@
 
 from contextlib import closing
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from c2r.errors import UserError
-from c2r.media.finding import find_twins, path_key
+from c2r.media.finding import find_twins
 from c2r.media.frames import Frame, aspects_differ
 from c2r.media.reading import probe, read_frames
 from c2r.prepare.alignment import AlignmentFilter
@@ -51,7 +50,7 @@ class FolderPairRecipe(PairRecipe):
         return plan
 
     def edit(self, still: Excerpt, look: str) -> Frame:
-        path = self.twins.get((look, path_key(Path(still.source.name).with_suffix(""))))
+        path = self.twins.get((look, still.source.twin_key))
         if path is None:
             raise Skip("missing twins", f"{still.source.name} in {look}")
         try:
