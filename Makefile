@@ -1,16 +1,30 @@
 PYTHON ?= python3
+UV := $(if $(shell command -v uv),uv,.uv/bin/uv)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo eval-flicker study bench test lint smoke
+.PHONY: install lock demo eval-flicker study bench test lint smoke
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml
-	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "c2r needs Python 3.11 or later: run make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --editable '.[dev]'
+# Python starts outside the checkout, where pyenv would insist on the version in .python-version.
+.uv/bin/uv:
+	@home="$$PWD/.uv"; cd /; $(PYTHON) -m pip install --quiet --target "$$home" uv \
+		|| { $(PYTHON) -m venv "$$home" && "$$home/bin/pip" install --quiet uv; } \
+		|| { echo "Could not get uv; install it, or give $(PYTHON) its pip (Debian: python3-pip)." >&2; exit 1; }
+
+# uv finds the Python that .python-version names, or fetches it.
+.venv/pyvenv.cfg: .python-version | $(filter .uv/%,$(UV))
+	$(UV) venv --quiet --clear --seed .venv
+
+$(INSTALLED): .venv/pyvenv.cfg pyproject.toml requirements.lock | $(filter .uv/%,$(UV))
+	$(UV) pip install --quiet --compile-bytecode --python .venv --requirement requirements.lock --editable .
 	touch $@
+
+# Run this after changing the dependencies in pyproject.toml.
+lock: | $(filter .uv/%,$(UV))
+	$(UV) pip compile --quiet --universal --extra dev --no-annotate --custom-compile-command "make lock" \
+		pyproject.toml --output-file requirements.lock
 
 demo: install
 	$(BIN)/c2r demo
