@@ -1,5 +1,7 @@
 """LPIPS on VGG-16, with the ImageNet weights taken from the hub."""
 
+import hashlib
+import io
 import warnings
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from huggingface_hub import hf_hub_download
 from safetensors import safe_open
 from torch import Tensor, nn
 
+from c2r.errors import UserError
 from c2r.models.precision import device_precision
 from c2r.models.pretrained import loading
 
@@ -17,6 +20,19 @@ VGG_WEIGHTS = "timm/vgg16.tv_in1k"
 """torchvision's VGG-16, which `lpips` would otherwise fetch as a pickle."""
 PIXELS_PER_PASS = 2**16
 """Few enough that VGG's activations stay small, however long the video."""
+CALIBRATION = Path(lpips.__file__).parent / "weights/v0.1/vgg.pth"
+CALIBRATION_SHA256 = "a78928a0af1e5f0fcb1f3b9e8f8c3a2a5a3de244d830ad5c1feddc79b8432868"
+
+
+def read_calibration(path: Path) -> dict[str, Tensor]:
+    """Read LPIPS's linear weights.
+
+    The file predates torch's zip format, which `weights_only` needs, so only these exact bytes are unpickled.
+    """
+    content = path.read_bytes()
+    if hashlib.sha256(content).hexdigest() != CALIBRATION_SHA256:
+        raise UserError(f"{path} is not the file that lpips 0.1.4 ships; reinstall that package.")
+    return torch.load(io.BytesIO(content), "cpu", weights_only=False)
 
 
 class Perceptual(nn.Module):
@@ -36,8 +52,7 @@ class Perceptual(nn.Module):
             self.to("meta")
             return
         self.lpips.scaling_layer = lpips.ScalingLayer()
-        calibration = torch.load(Path(lpips.__file__).parent / "weights/v0.1/vgg.pth", "cpu", weights_only=True)
-        self.lpips.load_state_dict(calibration, strict=False, assign=True)
+        self.lpips.load_state_dict(read_calibration(CALIBRATION), strict=False, assign=True)
         with loading(weights):
             name = "model.safetensors"
             path = Path(weights, name) if Path(weights).is_dir() else hf_hub_download(weights, name)

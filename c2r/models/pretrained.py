@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from pickle import UnpicklingError
 
 import torch
 from diffusers.utils import logging as diffusers_logging
@@ -42,7 +43,7 @@ def loading(name: str | Path) -> Iterator[None]:
     try:
         with without_bars():
             yield
-    except (OSError, ValueError, SafetensorError) as error:
+    except (OSError, ValueError, SafetensorError, UnpicklingError) as error:
         if any(isinstance(cause, GatedRepoError) for cause in causes(error)):
             fix = f"it is gated, so ask for access at https://huggingface.co/{name} and then run `hf auth login`."
         elif is_offline_mode() and not Path(name).exists():

@@ -1,5 +1,7 @@
 """The mini scale's real pretrained models."""
 
+from functools import partial
+
 import lpips
 import numpy as np
 import pytest
@@ -33,6 +35,7 @@ def test_lpips_is_the_stock_packages_on_the_hubs_vgg(monkeypatch):
     vgg = torch.nn.ModuleDict({"features": torchvision.models.vgg.make_layers(torchvision.models.vgg.cfgs["D"])})
     vgg.load_state_dict(load_file(hf_hub_download("timm/vgg16.tv_in1k", "model.safetensors")), strict=False)
     monkeypatch.setattr(torchvision.models, "vgg16", lambda **_: vgg)
+    monkeypatch.setattr(torch, "load", partial(torch.load, weights_only=False))  # stock lpips cannot read its own file
     cat, cup = crop(data.chelsea(), (64, 64)), crop(data.coffee(), (64, 64))
     first, second = (to_unit(to_tensor(np.stack(x), "cpu")) for x in ([cat] * 3, [cat, cat // 32 * 32, cup]))
     same, banded, other = distances = Perceptual()(first, second)
