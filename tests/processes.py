@@ -72,7 +72,7 @@ def _lead(arguments, num_ranks, log):
     os.setsid()
     os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), 2)
     os.dup2(2, 1)
-    multiprocessing.set_start_method("fork", force=True)  # for the loaders' workers
+    multiprocessing.set_start_method("fork", force=True)  # or `os._exit` would leave a semaphore to be warned of
     port = free_port()
     rank = next((rank for rank in range(1, num_ranks) if not os.fork()), 0)
     os.environ.update(ENVIRONMENT, LOCAL_RANK=str(rank), MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))

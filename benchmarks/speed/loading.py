@@ -81,7 +81,7 @@ def load_pairs(scratch: Path, _demo: Path) -> Race:
 
 def _stock_loader(shards: Path, decode: object, batch_size: int) -> DataLoader:
     samples = wds.WebDataset(sorted(map(str, shards.glob("*.tar"))), shardshuffle=False).map(decode)
-    return DataLoader(samples, batch_size, num_workers=NUM_WORKERS)
+    return DataLoader(samples, batch_size, num_workers=NUM_WORKERS, multiprocessing_context="fork")  # as ours are
 
 
 def _shards(scratch: Path, recipe: str, per_worker: int, **settings: object) -> Path:

@@ -1,6 +1,7 @@
 """The data module that pairs and clips share: loaders, the global batch, and the position in the stream."""
 
 import signal
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +17,8 @@ from c2r.errors import UserError
 
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, name)]
 """Ctrl-C, and what a scheduler sends before it ends a job."""
+WORKER_START_METHOD = "fork" if sys.platform == "linux" else "spawn"
+"""Not Python's default on Linux, a fork server: a stop signal kills it, and its workers die before the checkpoint."""
 
 
 class ShardDataModule(LightningDataModule, ABC):
@@ -35,6 +38,10 @@ class ShardDataModule(LightningDataModule, ABC):
         self.global_batch_size = global_batch_size
         self.index = read_index(path, *kinds)
         self.resumed_at = {"step": 0, "position": 0}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the trainer out: a loader's worker that is not forked gets `decode` by pickle, and this with it."""
+        return vars(self) | {"trainer": None}
 
     @abstractmethod
     def decode(self, sample: Sample, seed: int) -> Batch:
@@ -102,6 +109,7 @@ class ShardDataModule(LightningDataModule, ABC):
             dataset,
             batch_size=self.batch_size,
             num_workers=self.num_workers,
+            multiprocessing_context=WORKER_START_METHOD if self.num_workers else None,
             pin_memory=trainer is not None and trainer.strategy.root_device.type == "cuda",
             worker_init_fn=_outlive_stop_signals if trainer and trainer.state.fn == "fit" else None,
         )

@@ -1,4 +1,5 @@
 import itertools
+import os
 import shutil
 
 import numpy as np
@@ -88,3 +89,10 @@ def test_impossible_requests_are_refused(root):
         PairDataModule(root / "pairs", tiny.SIZE, 1, looks=["anime"])
     with pytest.raises(UserError, match="clips of 5 frames"):
         ClipDataModule(root / "clips", tiny.SIZE, 9, 1)
+
+
+def test_workers_are_the_trainers_own_children(root, monkeypatch):
+    """A fork server between them would die of a scheduler's signal, and take them along before the checkpoint."""
+    monkeypatch.setattr(ClipDataModule, "decode", lambda *_: {"parent": os.getppid()})
+    batch = next(iter(ClipDataModule(root / "clips", tiny.SIZE, 5, 1, num_workers=1).train_dataloader()))
+    assert batch["parent"] == os.getpid()

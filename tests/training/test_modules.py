@@ -1,5 +1,7 @@
 """What must hold of all four LightningModules."""
 
+import pickle
+
 import pytest
 import torch
 from lightning import Callback
@@ -99,3 +101,11 @@ def test_a_time_limit_ends_the_schedule_and_still_exports(trained, tmp_path):
     module = fit("decoder", trained, tmp_path, **limits)
     assert module.trainer.optimizers[0].param_groups[1]["lr"] < 0.5 * module.optimization.learning_rate
     assert (tmp_path / "export/c2r.json").exists()
+
+
+@pytest.mark.parametrize("name", ["bridge", "adapter"])
+def test_a_loaders_dataset_pickles_without_the_trainer(trained, tmp_path, name):
+    """Workers that are spawned, as on macOS, get it that way."""
+    dataset = launch(tiny.command("fit", name, trained, tmp_path, trainer__max_steps=1)).datamodule.examples("train")
+    pickled = pickle.dumps(dataset)
+    assert len(pickled) < 50_000 and pickle.loads(pickled)[3]["seed"] == dataset[3]["seed"]
