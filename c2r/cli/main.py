@@ -1,7 +1,6 @@
 """The `c2r` and `lightning` commands. Nothing heavy is imported until a command runs."""
 
 import argparse
-import atexit
 import gc
 import sys
 from collections.abc import Sequence
@@ -79,9 +78,8 @@ def build_parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     if arguments is None:
-        # Collecting among torch's millions of objects would add a second to the start, and another to the end.
+        # Collecting among torch's millions of objects would add a second to the start.
         gc.set_threshold(*gc.get_threshold()[:2], 1000)
-        atexit.register(gc.freeze)
     try:
         arguments = with_shipped_configs(sys.argv[1:] if arguments is None else arguments)
         with quiet_libraries():

@@ -82,3 +82,9 @@ def test_shipped_configs_are_found_from_anywhere_and_a_copy_wins(root, tmp_path,
 def test_a_broken_config_is_named(here, refused):
     Path("mine.yaml").write_text("model: [")
     assert "mine.yaml is not YAML" in refused("fit", "--config=configs/bridge/mini.yaml", "--config", "mine.yaml")
+
+
+def test_an_error_is_the_only_line_even_once_torch_is_loaded(here):
+    command = [sys.executable, "-m", "c2r", "generate", "in.mp4", "--model=bridge", "--prompt=a", "--output=out.mp4"]
+    [line] = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
+    assert "is of kind 'bridge'" in line
