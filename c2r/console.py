@@ -5,13 +5,11 @@ import time
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from functools import lru_cache
-from typing import TypeVar
 
 from rich.console import Console
 from rich.markup import escape
 from rich.progress import track
 
-T = TypeVar("T")
 SECONDS_BETWEEN_LINES = 30
 
 
@@ -26,7 +24,7 @@ def say_once(message: str) -> None:
     say(message)
 
 
-def progress(items: Iterable[T], description: str, total: int) -> Iterator[T]:
+def progress[T](items: Iterable[T], description: str, total: int) -> Iterator[T]:
     """Iterate under a progress bar or, in a log file, with a line now and then."""
     console = Console(stderr=True)
     if console.is_terminal:

@@ -20,7 +20,7 @@ from c2r.data.stream import Batch, Examples, Mixed
 from c2r.data.yuv import pack_yuv, yuv_to_rgb
 from c2r.errors import UserError
 from c2r.media.frames import crop
-from c2r.media.reading import Picture, read_frames, read_planes
+from c2r.media.reading import read_frames, read_planes
 from c2r.media.writing import encode_video
 
 
@@ -125,7 +125,7 @@ class ClipDataModule(ShardDataModule):
         frames = [crop(frame, self.size) for frame in self._stretch(read_frames(content), start)]
         return torch.from_numpy(np.stack(frames)).permute(0, 3, 1, 2)
 
-    def _stretch(self, pictures: Iterable[Picture], start: int) -> Iterator[Picture]:
+    def _stretch[Picture](self, pictures: Iterable[Picture], start: int) -> Iterator[Picture]:
         count = 0
         for count, picture in enumerate(itertools.islice(pictures, start + self.num_frames), 1):
             if count > start:

@@ -3,13 +3,12 @@
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import fsspec
 
 from c2r.errors import UserError, one_line
 
-T = TypeVar("T")
 RETRY_SECONDS = (1, 4, 15, 60)
 """The waits after each failed request. A run of days must outlast a server's bad minute."""
 
@@ -47,7 +46,7 @@ class Folder:
         except (FileNotFoundError, NotADirectoryError):
             return 0
 
-    def _ask(self, request: Callable[[Any], T], patient: bool) -> T:
+    def _ask[T](self, request: Callable[[Any], T], patient: bool) -> T:
         if not self.is_remote:
             return request(fsspec.filesystem("file"))
         try:  # looked up each time, since a connection does not survive the fork into a loader's worker

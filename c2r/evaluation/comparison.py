@@ -4,13 +4,13 @@ import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from c2r.evaluation.intervals import Estimate, estimate
 from c2r.evaluation.reports import Showing, write_results
 from c2r.evaluation.tables import Column, Table
 
-Scores: TypeAlias = dict[str, dict[str, dict[str, float]]]
+type Scores = dict[str, dict[str, dict[str, float]]]
 """By video, method and measure. One that is undefined is NaN, or left out."""
 
 

@@ -1,17 +1,16 @@
 """Frames in memory: uint8 RGB arrays of shape (height, width, 3). Sizes are (width, height)."""
 
 import io
-from typing import TypeAlias
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-Frame: TypeAlias = NDArray[np.uint8]
-Frames: TypeAlias = NDArray[np.uint8]
+type Frame = NDArray[np.uint8]
+type Frames = NDArray[np.uint8]
 """A clip, of shape (frames, height, width, 3)."""
-Size: TypeAlias = tuple[int, int]
+type Size = tuple[int, int]
 
 
 def size_of(frame: Frame) -> Size:

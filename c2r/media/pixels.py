@@ -77,7 +77,7 @@ def _from_floats(frame: av.VideoFrame) -> tuple[Light, Light]:
     """Read an EXR's planes directly, since FFmpeg's scaler would clip them. Its colour is multiplied by its alpha."""
     kind = np.float16 if frame.format.name.endswith("f16le") else np.float32
     parts = frame.format.components
-    planes = [np.frombuffer(plane, kind).reshape(frame.height, -1) for plane in frame.planes]  # type: ignore[call-overload]
+    planes = [np.frombuffer(plane, kind).reshape(frame.height, -1) for plane in frame.planes]
     if len(planes) < len(parts):  # grey and alpha share a plane
         planes = [planes[0][:, number :: len(parts)] for number in range(len(parts))]
     else:

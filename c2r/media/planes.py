@@ -12,8 +12,8 @@ from c2r.media.frames import Frame, Size, crop_box, resize, size_of
 from c2r.media.pixels import is_plain, quarter_turns, to_rgb
 
 _RED, _BLUE = 0.2126, 0.0722
-_FROM_RGB = np.array([_RED, 1 - _RED - _BLUE, _BLUE])
-_FROM_RGB = np.array([219 * _FROM_RGB, *(112 * (np.eye(3)[c] - _FROM_RGB) / (1 - _FROM_RGB[c]) for c in (2, 0))]) / 255
+_LUMA = np.array([_RED, 1 - _RED - _BLUE, _BLUE])
+_FROM_RGB = np.array([219 * _LUMA, *(112 * (np.eye(3)[c] - _LUMA) / (1 - _LUMA[c]) for c in (2, 0))]) / 255
 TO_RGB = np.linalg.inv(_FROM_RGB) @ np.column_stack([np.eye(3), (-16, -128, -128)])
 """Maps (y, u, v, 1) to red, green and blue."""
 
@@ -91,5 +91,5 @@ def _shrunk(plane: Frame, size: Size) -> Frame:
 
 
 def _views(frame: av.VideoFrame) -> Planes:
-    rows = (np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width] for plane in frame.planes)  # type: ignore[call-overload]
+    rows = (np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width] for plane in frame.planes)
     return Planes(*rows)

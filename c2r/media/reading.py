@@ -7,7 +7,6 @@ from fractions import Fraction
 from functools import partial
 from multiprocessing import parent_process
 from pathlib import Path
-from typing import TypeAlias, TypeVar
 
 import av
 from av.video.reformatter import VideoReformatter
@@ -23,10 +22,8 @@ from c2r.media.timing import end_time, num_frames, stated_duration, timed_frames
 
 VIDEO_SUFFIXES = frozenset({".avi", ".gif", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".mts", ".webm"})
 IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
-Readable: TypeAlias = Path | bytes | FrameFolder
+type Readable = Path | bytes | FrameFolder
 """A video or image file, its content, or a folder of frames."""
-
-Picture = TypeVar("Picture", Frame, Planes)
 
 _SLACK = Fraction(1, 4)
 """Seconds by which a whole file may fall short of its header, beyond two frames."""
@@ -126,7 +123,7 @@ def read_planes(
     return _read_file(source, fps, size, first, to_planes)
 
 
-def _read_file(
+def _read_file[Picture: (Frame, Planes)](
     source: Path | bytes,
     fps: float | Fraction | None,
     size: Size | None,

@@ -55,7 +55,7 @@ class CutDetector:
 
 def is_black(thumbnails: Sequence[Frame]) -> bool:
     """Tell whether too many frames show nothing."""
-    return sum(frame.max() <= BLACK_LEVEL for frame in thumbnails) >= BLACK_SHARE * len(thumbnails)
+    return sum(int(frame.max()) <= BLACK_LEVEL for frame in thumbnails) >= BLACK_SHARE * len(thumbnails)
 
 
 def is_frozen(thumbnails: Sequence[Frame]) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +16,12 @@ from c2r.media.sequences import FrameFolder, open_folder
 from c2r.media.sound import sound_layout
 from c2r.media.writing import write_frames, write_video
 
-VideoSource: TypeAlias = str | os.PathLike[str] | FrameFolder | Frames
+type VideoSource = str | os.PathLike[str] | FrameFolder | Frames
 """A video, an image, a folder of frames, or uint8 frames of shape (frames, height, width, 3)."""
-Pictures = TypeVar("Pictures", bound=Iterable[Frame])
 
 
 @dataclass(frozen=True)
-class Video(Generic[Pictures]):
+class Video[Pictures: Iterable[Frame]]:
     """`frames`, in an array or still to come; their rate; a file whose sound they have; and how they were made."""
 
     frames: Pictures

@@ -3,13 +3,11 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 from torchmetrics import Metric
-
-T = TypeVar("T")
 
 
 class Clip:
@@ -26,7 +24,7 @@ class Clip:
         self.frames = frames
         self._known: dict[Callable[[Tensor], Any], Any] = {}
 
-    def once(self, work: Callable[[Tensor], T]) -> T:
+    def once[T](self, work: Callable[[Tensor], T]) -> T:
         """Return `work(frames)`."""
         if work not in self._known:
             self._known[work] = work(self.frames)

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable
-from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -15,7 +14,7 @@ from c2r.models.precision import best_device
 from c2r.models.pretrained import loading
 from c2r.models.tensors import to_frames, to_unit
 
-Flow: TypeAlias = Callable[[Tensor], Tensor]
+type Flow = Callable[[Tensor], Tensor]
 """Maps uint8 (frames, 3, height, width) to (frames − 1, height, width, 2): for each pixel of each frame but the first,
 the x and y to add to reach the place where it was in the frame before."""
 

@@ -1,7 +1,7 @@
 """Run, save and load either kind of pixel decoder. Each records the encoder whose features it reads."""
 
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ from c2r.models.precision import device_precision
 from c2r.models.rae import PublishedDecoder, WindowedDecoder
 from c2r.models.tensors import to_uint8
 
-PixelDecoder: TypeAlias = ConvDecoder | WindowedDecoder
+type PixelDecoder = ConvDecoder | WindowedDecoder
 
 
 @torch.no_grad()

@@ -86,7 +86,7 @@ def measure(real: Frame, twin: Frame) -> Alignment:
     benefit = 0.04  # a part with next to no edges has nothing to disagree with
     local = (cv2.blur(along, window) + benefit) / (cv2.blur(mass, window) + benefit)
     inside = local[window[1] // 2 : -(window[1] // 2), window[0] // 2 : -(window[0] // 2)]
-    agreement = float(along.sum() / max(mass.sum(), 1e-6))
+    agreement = float(along.sum() / max(float(mass.sum()), 1e-6))
     return Alignment((shift[0] / min(size), shift[1] / min(size)), zoom, agreement, float(inside.min()))
 
 

@@ -58,7 +58,7 @@ def render(image: Frame, disparity: Plane, num_vertices: int, saturation: float)
     return (colours * light[:, None]).clip(0, 255).astype(np.uint8)[labels]
 
 
-def _paint(triangles: NDArray[np.generic], size: tuple[int, ...]) -> NDArray[np.int32]:
+def _paint(triangles: NDArray[np.floating], size: tuple[int, ...]) -> NDArray[np.int32]:
     labels = np.zeros(size[::-1], np.int32)
     for number, triangle in enumerate(np.rint(triangles).astype(np.int32)):
         cv2.fillConvexPoly(labels, triangle, (number,))
