@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from c2r.errors import UserError
 from c2r.models.influence import Influence
-from c2r.models.layers import ZeroMLP
+from c2r.models.layers import ContextShape, ZeroMLP, grid_context
 
 REINJECTION_SHARES = (1.0, 0.3)
 """The weight of re-injected control falls evenly from the first block's to the last one's."""
@@ -54,11 +54,12 @@ class _HalveTime(nn.Module):
 class ControlAdapter(nn.Module):
     """DINO features to control tokens. Latent frame j sees frames 4j − 6 to 4j."""
 
-    def __init__(self, feature_dim: int, hidden_dim: int, model_dim: int) -> None:
+    def __init__(self, feature_dim: int, hidden_dim: int, model_dim: int, context: ContextShape | None = None) -> None:
         super().__init__()
         # A quarter of the channels lean to each frame of a latent. Equal taps would start as a blur in time.
         channel = torch.arange(feature_dim)
         self.time = nn.Sequential(_HalveTime(channel % 2 == 1), _HalveTime(channel % 4 >= 2))
+        self.context = grid_context(feature_dim, context)
         self.mlp = ZeroMLP(feature_dim, hidden_dim, model_dim)
         nn.init.kaiming_normal_(self.mlp.hidden.weight, nonlinearity="relu")
 
@@ -70,7 +71,7 @@ class ControlAdapter(nn.Module):
         if x.shape[2:4] != tuple(grid[1:]):
             planes = F.interpolate(x.flatten(0, 1).movedim(-1, 1), tuple(grid[1:]), mode="area")
             x = planes.movedim(1, -1).unflatten(0, x.shape[:2])
-        return self.mlp(x)
+        return self.mlp(self.context(x))
 
 
 class ExpertAdapter(nn.Module):
@@ -80,9 +81,9 @@ class ExpertAdapter(nn.Module):
     gradient past a fusion adapter that is still zero.
     """
 
-    def __init__(self, feature_dim: int, model_dim: int, widths: AdapterWidths) -> None:
+    def __init__(self, feature_dim: int, model_dim: int, widths: AdapterWidths, context: ContextShape | None) -> None:
         super().__init__()
-        self.control = ControlAdapter(feature_dim, widths.control, model_dim)
+        self.control = ControlAdapter(feature_dim, widths.control, model_dim, context)
         self.fusion = ZeroMLP(model_dim, widths.fusion, model_dim)
 
 
@@ -124,11 +125,17 @@ class Adapters(nn.ModuleDict):
     """An `ExpertAdapter` for each of these experts, under its number. They share nothing."""
 
     def __init__(
-        self, experts: Iterable[int], feature_dim: int, model_dim: int, widths: AdapterWidths, num_reinjections: int = 0
+        self,
+        experts: Iterable[int],
+        feature_dim: int,
+        model_dim: int,
+        widths: AdapterWidths,
+        num_reinjections: int = 0,
+        context: ContextShape | None = None,
     ) -> None:
         """The control tokens are added again before each of the first `num_reinjections` blocks."""
-        super().__init__({str(expert): ExpertAdapter(feature_dim, model_dim, widths) for expert in experts})
-        self.widths, self.num_reinjections = widths, num_reinjections
+        super().__init__({str(expert): ExpertAdapter(feature_dim, model_dim, widths, context) for expert in experts})
+        self.widths, self.num_reinjections, self.context_shape = widths, num_reinjections, context
 
     @contextmanager
     def steering(

@@ -11,7 +11,7 @@ from c2r.errors import UserError
 from c2r.models.decoder import PixelDecoder, draw, load_decoder, save_decoder
 from c2r.models.encoder import FRAMES_PER_PASS, DinoEncoder
 from c2r.models.exports import load_weights, read_export, write_export
-from c2r.models.layers import ZeroMLP
+from c2r.models.layers import ContextShape, ZeroMLP, grid_context
 from c2r.models.palette import snap
 from c2r.models.precision import device_precision
 from c2r.models.tensors import to_unit
@@ -22,9 +22,18 @@ class Bridge(nn.Module):
 
     palettes: Tensor
 
-    def __init__(self, backbone: DinoEncoder, looks: Sequence[str], head_width: int, num_colours: int) -> None:
+    def __init__(
+        self,
+        backbone: DinoEncoder,
+        looks: Sequence[str],
+        head_width: int,
+        num_colours: int,
+        context: ContextShape | None = None,
+    ) -> None:
+        """The looks share `context` too."""
         super().__init__()
         self.backbone, self.looks, self.head_width = backbone, list(looks), head_width
+        self.context_shape, self.context = context, grid_context(backbone.dim, context)
         self.heads = nn.ModuleList(ZeroMLP(backbone.dim, head_width, backbone.dim) for _ in looks)
         self.register_buffer("palettes", torch.zeros(len(looks), num_colours, 3, dtype=torch.uint8))
 
@@ -35,21 +44,23 @@ class Bridge(nn.Module):
         return self.looks.index(look)
 
     def new_heads(self, looks: Sequence[str]) -> "Bridge":
-        """Return a bridge for other looks. It runs this one's backbone, but does not count it among its weights."""
+        """Return a bridge for other looks. It runs what this one's looks share, but has only its heads as weights."""
         other = Bridge(self.backbone, looks, self.head_width, self.palettes.shape[1])
-        vars(other)["backbone"] = other._modules.pop("backbone")
+        del other.backbone, other.context
+        vars(other).update(backbone=self.backbone, context=self.context)
         return other
 
     def joined(self, other: "Bridge") -> "Bridge":
         """Return a bridge with this one's backbone, and the looks of both."""
         whole = Bridge(self.backbone, [*self.looks, *other.looks], self.head_width, 0)
+        whole.context_shape, whole.context = self.context_shape, self.context
         whole.heads = nn.ModuleList([*self.heads, *other.heads])
         whole.palettes = torch.cat([self.palettes, other.palettes.to(self.palettes.device)])
         return whole
 
     def forward(self, real: Tensor, looks: Sequence[str]) -> Tensor:
         """Map (batch, 3, height, width) in [0, 1], and a look for each, to (batch, rows, columns, dim)."""
-        features = self.backbone(real)
+        features = self.context(self.backbone(real))
         change = torch.zeros_like(features)
         for look in dict.fromkeys(looks):
             members = [i for i, name in enumerate(looks) if name == look]
@@ -84,6 +95,7 @@ class Coarsener(nn.Module):
             "looks": self.looks,
             "head_width": self.bridge.head_width,
             "num_colours": self.bridge.palettes.shape[1],
+            "context": self.bridge.context_shape,
         }
         with write_export(
             folder,
@@ -104,6 +116,7 @@ class Coarsener(nn.Module):
         decoder = load_decoder(folder / "decoder")
         if decoder.encoder != manifest["encoder"]:
             raise UserError(f"{folder / 'decoder'} reads another encoder's features; restore the bridge's own.")
-        bridge = Bridge(DinoEncoder.from_description(manifest["encoder"]), **manifest["shape"])
+        shape = manifest["shape"] | {"context": ContextShape.described(manifest["shape"]["context"])}
+        bridge = Bridge(DinoEncoder.from_description(manifest["encoder"]), **shape)
         load_weights(bridge, folder)
         return cls(bridge, decoder, tuple(manifest["size"]), manifest["recipe"]).requires_grad_(False).eval()

@@ -17,12 +17,11 @@ def combine(first: Path, second: Path, output: Path) -> None:
         held = " and ".join(f"{folder} has {m['expert'] or 'every expert'}" for folder, m in manifests.items())
         raise UserError(f"{held}; give one export of each of {' and '.join(EXPERT_NAMES)}.")
     high, low = (manifests[folders[name]] for name in EXPERT_NAMES)
-    for part in ("encoder", "prior", "widths", "clip"):
+    for part in ("encoder", "prior", "widths", "context", "num_reinjections", "clip"):
         # Two machines may keep the same weights at different paths; the fingerprints tell.
-        if high[part] | {"name": None} != low[part] | {"name": None}:
+        ours, theirs = (m[part] | {"name": None} if part in ("encoder", "prior") else m[part] for m in (high, low))
+        if ours != theirs:
             raise UserError(f"{first} and {second} differ in their `{part}`; train both from one config.")
-    if high["num_reinjections"] != low["num_reinjections"]:
-        raise UserError(f"{first} and {second} differ in their `num_reinjections`; train both from one config.")
     weights = read_weights(first) | read_weights(second)  # each name starts with its expert's number
     settings = {key: value for key, value in high.items() if key not in ("format_version", "kind")}
     settings |= {"expert": None, "licences": high["licences"] | low["licences"]}

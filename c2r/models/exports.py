@@ -16,7 +16,7 @@ from c2r.errors import UserError, one_line
 from c2r.files import parse_manifest, require_vacant, staged, write_json
 from c2r.models.pretrained import loading
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MANIFEST = "c2r.json"
 WEIGHTS = "weights.safetensors"
 EXPORTED_SUFFIXES = (".json", ".safetensors", ".model")
@@ -75,7 +75,7 @@ def read_export(folder: Path, *kinds: str) -> dict[str, Any]:
     if not (folder / MANIFEST).is_file():
         raise UserError(f"{folder} has no {MANIFEST}; {fix}.")
     manifest = parse_manifest((folder / MANIFEST).read_bytes(), folder / MANIFEST, kinds, FORMAT_VERSION, fix)
-    for migrate in (_from_version_1, _from_version_2)[manifest["format_version"] - 1 :]:
+    for migrate in (_from_version_1, _from_version_2, _from_version_3)[manifest["format_version"] - 1 :]:
         manifest = migrate(manifest)
     return manifest
 
@@ -93,6 +93,12 @@ def _from_version_2(manifest: dict[str, Any]) -> dict[str, Any]:
         manifest["encoder"]["final_norm"] = False
     implied: dict[str, dict[str, Any]] = {"bridge": {"recipe": None}, "model": {"num_reinjections": 0}}
     return implied.get(manifest["kind"], {}) | manifest
+
+
+def _from_version_3(manifest: dict[str, Any]) -> dict[str, Any]:
+    if manifest["kind"] == "bridge":
+        manifest["shape"]["context"] = None
+    return manifest | {"context": None} if manifest["kind"] == "model" else manifest
 
 
 def read_weights(folder: Path) -> dict[str, Tensor]:

@@ -8,6 +8,7 @@ from c2r.errors import UserError
 from c2r.models.adapters import Adapters, AdapterWidths
 from c2r.models.encoder import DinoEncoder
 from c2r.models.exports import load_weights, read_export
+from c2r.models.layers import ContextShape
 from c2r.models.pretrained import locator
 from c2r.models.prior import Sampling
 from c2r.models.wan import EXPERT_NAMES, WanFolder
@@ -43,6 +44,7 @@ class ModelManifest:
             "expert": None if is_whole else EXPERT_NAMES[int(next(iter(self.adapters)))],
             "widths": asdict(self.adapters.widths),
             "num_reinjections": self.adapters.num_reinjections,
+            "context": self.adapters.context_shape,
             "clip": asdict(self.clip),
             "sampling": asdict(self.sampling),
             "encoder": self.encoder.describe(),
@@ -67,12 +69,9 @@ class ModelExport:
 
     def networks(self) -> tuple[DinoEncoder, Adapters]:
         """Load the encoder and the adapters, frozen."""
-        encoder, widths = (
-            DinoEncoder.from_description(self.manifest["encoder"]),
-            AdapterWidths(**self.manifest["widths"]),
-        )
-        adapters = Adapters(
-            range(len(self.wan.parts)), encoder.dim, self.wan.width, widths, self.manifest["num_reinjections"]
-        )
+        manifest, experts = self.manifest, range(len(self.wan.parts))
+        encoder, widths = DinoEncoder.from_description(manifest["encoder"]), AdapterWidths(**manifest["widths"])
+        context = ContextShape.described(manifest["context"])
+        adapters = Adapters(experts, encoder.dim, self.wan.width, widths, manifest["num_reinjections"], context)
         load_weights(adapters, self.folder)
         return encoder, adapters.requires_grad_(False).eval()

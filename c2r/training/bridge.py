@@ -22,6 +22,7 @@ from c2r.models.blocks import blocks_of
 from c2r.models.bridge import Bridge, Coarsener
 from c2r.models.decoder import PixelDecoder, load_decoder
 from c2r.models.encoder import DinoEncoder
+from c2r.models.layers import ContextShape
 from c2r.models.palette import fit_palette
 from c2r.models.perceptual import VGG_WEIGHTS, Perceptual
 from c2r.models.placement import Placement
@@ -86,6 +87,7 @@ class R2CBridge(Trainable):
         export_dir: Path | None = None,
         runtime: Runtime | None = None,
         extends: Path | None = None,
+        context: ContextShape | None = None,
     ) -> None:
         """Start the backbone as a copy of the encoder.
 
@@ -101,7 +103,8 @@ class R2CBridge(Trainable):
             export_dir: Where `fit` writes the bridge.
             runtime: Memory and speed.
             extends: An exported bridge to add `looks` to. Only their heads train, so its own looks stay as they are.
-                Its decoder, head width and number of colours take the place of those given here.
+                Its decoder, head width, number of colours and context take the place of those given here.
+            context: Convolutions between the backbone and the heads, for a backbone of few blocks.
         """
         super().__init__(optimization, export_dir, runtime)
         self.homography, self.weights = homography or Homography(), loss or BridgeLoss()
@@ -111,7 +114,7 @@ class R2CBridge(Trainable):
         if self.weights.lpips:
             self.hold_frozen(perceptual=Perceptual(self.weights.vgg))
         if self.base is None:
-            self.bridge = Bridge(DinoEncoder(self.encoder.spec).train(), looks, head_width, num_colours)
+            self.bridge = Bridge(DinoEncoder(self.encoder.spec).train(), looks, head_width, num_colours, context)
         elif known := [look for look in looks if look in self.base.looks]:
             raise UserError(f"{extends} already has the look '{known[0]}'; name only new ones in `model.looks`.")
         else:
@@ -121,7 +124,8 @@ class R2CBridge(Trainable):
         if placement.mesh is not None:  # one rank exports the decoder, and will no longer have all of it
             self.hold_frozen(whole_decoder=copy.deepcopy(self.decoder))
         placement.put(self.encoder, self.decoder)
-        self.bridge.backbone.to(placement.device)
+        for shared in (self.bridge.backbone, self.bridge.context):  # outside the module's tree under `extends`
+            shared.to(placement.device)
         perceptual = [self.perceptual.to(placement.device)] if self.weights.lpips else []
         trained_through = [*blocks_of(self.bridge.backbone), *blocks_of(self.decoder), *perceptual]
         self.runtime.apply(trained_through, blocks_of(self.encoder))
@@ -177,7 +181,7 @@ class R2CBridge(Trainable):
             some = slice(self.weights.num_lpips_images)
             # One image at a time, so that a recomputed VGG holds the activations of only one.
             pairs = zip((pixels * inside)[some].split(1), (coarse * inside)[some].split(1), strict=True)
-            terms["lpips"] = torch.cat([self.perceptual(*pair) for pair in pairs]).sum() / len(pixels)
+            terms["lpips"] = torch.cat([self.perceptual(*pair) for pair in pairs]).mean()
         if moves is not None:
             (first, second), (first_inside, second_inside) = (pixels - coarse).chunk(2), inside.chunk(2)
             carried, carried_inside = warp(first, first_inside, moves)

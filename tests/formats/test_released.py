@@ -1,4 +1,4 @@
-"""What earlier releases wrote still opens. `version_N.json` outlines the files of a run of 0.N.0."""
+"""What earlier releases wrote still opens. `version_N.json` outlines a run's files, whose exports have format N."""
 
 import json
 import shutil
@@ -16,7 +16,7 @@ from tests import processes, tiny
 from tests.formats import outlines
 
 
-@pytest.fixture(scope="module", params=[1, 2])
+@pytest.fixture(scope="module", params=[1, 2, 3])
 def old(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(f"version-{request.param}")
     outlines.write_pretrained(folder)
@@ -35,7 +35,8 @@ def test_exports_open_whole(old):
     for name, network in networks.items():
         torch.testing.assert_close(network.state_dict(), load_file(old / name / "weights.safetensors"), rtol=0, atol=0)
     assert not (pipeline.model.encoder.spec.add_mean or pipeline.model.encoder.spec.final_norm)
-    assert not pipeline.model.adapters.num_reinjections and coarsener.recipe is None
+    assert not pipeline.model.adapters.num_reinjections
+    assert coarsener.recipe == json.loads((old / "bridge/c2r.json").read_bytes()).get("recipe")
     assert pipeline(tiny.panning_video(0, 6), "a room").frames.shape == (6, 32, 48, 3)
 
 

@@ -41,6 +41,14 @@ def test_the_loss_is_the_papers_three_terms(module):
     assert loss.item() == pytest.approx(1.0 * 0.5**2 + 1.1 * 0.1 + 0.82 * lpips, rel=1e-4)
 
 
+def test_lpips_keeps_its_weight_when_it_is_taken_on_part_of_the_batch(module):
+    coarse = torch.rand(1, 3, 32, 48).expand(4, -1, -1, -1)
+    given = (torch.zeros(4, 4, 6, 32), coarse - 0.1, coarse, torch.ones(4, 1, 32, 48))
+    whole = module.compare(*given)["loss"].item()
+    module.weights.num_lpips_images = 1
+    assert module.compare(*given)["loss"].item() == pytest.approx(whole, rel=1e-4)
+
+
 def test_no_loss_comes_from_outside_the_source_image(module):
     inside = torch.ones(1, 1, 32, 48)
     inside[..., 36:] = 0  # cuts through the fifth column of cells
