@@ -15,6 +15,13 @@ from c2r.prepare.footage import FootageRecipe
 from c2r.prepare.jobs import Event, Packed, Plan
 
 
+def describe_clips(size: tuple[int, int], fps: float, num_frames: int) -> dict[str, Any]:
+    """Check the size, and return what the index says of clips."""
+    if size[0] % 2 or size[1] % 2:
+        raise UserError(f"`size` is {list(size)}, but video needs even sides; round them.")
+    return {"kind": "clips", "fps": fps, "num_frames": num_frames}
+
+
 @dataclass(kw_only=True)
 class ClipRecipe(FootageRecipe):
     """Videos to captioned clips.
@@ -39,9 +46,7 @@ class ClipRecipe(FootageRecipe):
         return self.num_frames
 
     def describe(self) -> dict[str, Any]:
-        if self.size[0] % 2 or self.size[1] % 2:
-            raise UserError(f"`size` is {list(self.size)}, but video needs even sides; round them.")
-        return {"kind": "clips", "fps": self.fps, "num_frames": self.num_frames}
+        return describe_clips(self.size, self.fps, self.num_frames)
 
     def start(self, plan: Plan, part: tuple[int, int]) -> bool:
         bare = [one.source.name for one in self.chosen if not one.source.caption]

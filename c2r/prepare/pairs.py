@@ -21,6 +21,15 @@ from c2r.prepare.jobs import Event, Exhibit, Packed, Skip, Skipped
 from c2r.prepare.looks import LOOKS
 
 
+def describe_pairs(looks: list[str], on_offer: list[str]) -> dict[str, Any]:
+    """Check the looks, and return what the index says of pairs."""
+    if not looks or not set(looks) <= set(on_offer) or len(set(looks)) < len(looks):
+        raise UserError(f"`looks` is {looks}; choose from {', '.join(on_offer)}, each once.")
+    if bad := [look for look in looks if not re.fullmatch("[a-z0-9_-]+", look)]:
+        raise UserError(f"'{bad[0]}' cannot name a look; use lower-case letters, digits, '-' and '_'.")
+    return {"kind": "pairs", "looks": looks}
+
+
 @dataclass(kw_only=True)
 class PairRecipe(FootageRecipe):
     """Stills to pairs. A new kind of pair needs only `edit`.
@@ -52,11 +61,7 @@ class PairRecipe(FootageRecipe):
         return still, edited
 
     def describe(self) -> dict[str, Any]:
-        if not self.looks or not set(self.looks) <= set(self.on_offer()) or len(set(self.looks)) < len(self.looks):
-            raise UserError(f"`looks` is {self.looks}; choose from {', '.join(self.on_offer())}, each once.")
-        if bad := [look for look in self.looks if not re.fullmatch("[a-z0-9_-]+", look)]:
-            raise UserError(f"'{bad[0]}' cannot name a look; use lower-case letters, digits, '-' and '_'.")
-        return {"kind": "pairs", "looks": self.looks}
+        return describe_pairs(self.looks, self.on_offer())
 
     def pack(self, excerpt: Excerpt) -> Iterator[Event]:
         edited = {}

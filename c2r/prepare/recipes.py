@@ -22,6 +22,8 @@ RECIPES = {
     "geometry-pairs": "c2r.prepare.editors.geometry:GeometryPairRecipe",
     "openai-pairs": "c2r.prepare.editors.gpt_image:OpenAIPairRecipe",
     "diffusers-pairs": "c2r.prepare.editors.diffusion:DiffusersPairRecipe",
+    "world-clips": "c2r.prepare.world:WorldClipRecipe",
+    "world-pairs": "c2r.prepare.world:WorldPairRecipe",
     "merge-pairs": "c2r.prepare.merging:MergeRecipe",
     "cache": "c2r.prepare.cache:CacheRecipe",
 }
