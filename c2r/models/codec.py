@@ -1,4 +1,4 @@
-"""A linear video codec behind the interface of Wan's VAE. It is fitted in seconds, in closed form.
+"""A small video codec behind the interface of Wan's VAE. Its linear part is fitted in seconds, in closed form.
 
 Saved priors name this module and class, so neither can move without a migration.
 """
@@ -11,13 +11,15 @@ from diffusers.models.autoencoders.vae import DecoderOutput, DiagonalGaussianDis
 from diffusers.models.modeling_outputs import AutoencoderKLOutput
 from torch import Tensor, nn
 
+from c2r.models.layers import ContextShape, ResidualConvolutions
 from c2r.models.precision import full_precision
 
 
 class BlockCodec(ModelMixin, ConfigMixin):
     """Principal components of pixel blocks, grouped in time as Wan groups them: one frame, then four at a time.
 
-    The decoder also reads each block's eight neighbours, which hides the edges between blocks.
+    The decoder also reads each block's eight neighbours, which hides the edges between blocks. It may have a
+    refiner too: convolutions, trained beside the prior, that turn the prior's inexact latents into crisp pictures.
     """
 
     @register_to_config
@@ -28,27 +30,35 @@ class BlockCodec(ModelMixin, ConfigMixin):
         latents_std: list[float],
         scale_factor_spatial: int = 4,
         scale_factor_temporal: int = 4,
+        refiner: dict[str, int] | None = None,
     ) -> None:
         super().__init__()
         block_dim = 3 * scale_factor_temporal * scale_factor_spatial**2
         self.analysis = nn.Linear(block_dim, z_dim)
         self.synthesis = nn.Linear(9 * z_dim, block_dim)
         self.requires_grad_(False)
+        self.refining = ResidualConvolutions(9 * z_dim, block_dim, ContextShape(**refiner)) if refiner else None
 
     def encode(self, video: Tensor) -> AutoencoderKLOutput:
         """Map (batch, 3, 4k + 1, height, width) in [-1, 1] to a point mass at the latents."""
-        mean = self.analysis(self._blocks(video)).movedim(-1, 1)
+        mean = self.analysis(self.blocks(video)).movedim(-1, 1)
         moments = torch.cat([mean, torch.zeros_like(mean)], dim=1)
         return AutoencoderKLOutput(latent_dist=DiagonalGaussianDistribution(moments, deterministic=True))
 
     def decode(self, latents: Tensor, return_dict: bool = True) -> DecoderOutput | tuple[Tensor]:
         """Map (batch, z_dim, k + 1, rows, columns) back to pixels."""
         t, s = self.config.scale_factor_temporal, self.config.scale_factor_spatial
-        with full_precision(latents.device):
-            blocks = self.synthesis(_neighbourhoods(latents.movedim(1, -1))).unflatten(-1, (3, t, s, s))
+        blocks = self.decode_blocks(latents).unflatten(-1, (3, t, s, s))
         video = blocks.permute(0, 4, 1, 5, 2, 6, 3, 7).flatten(6, 7).flatten(4, 5).flatten(2, 3)
         video = video[:, :, t - 1 :].clamp(-1, 1)
         return DecoderOutput(sample=video) if return_dict else (video,)
+
+    def decode_blocks(self, latents: Tensor) -> Tensor:
+        """Map latents to what `blocks` gives of their video, not yet clipped."""
+        neighbourhoods = _neighbourhoods(latents.movedim(1, -1))
+        with full_precision(latents.device):
+            blocks = self.synthesis(neighbourhoods)
+        return blocks if self.refining is None else blocks + self.refining(neighbourhoods)
 
     def fit(self, videos: Tensor, whitening: float, deviation: float, noise: float) -> None:
         """Fit both directions to clips of shape (batch, 3, 4k + 1, height, width) in [-1, 1].
@@ -60,7 +70,7 @@ class BlockCodec(ModelMixin, ConfigMixin):
             deviation: The root mean square of the latents.
             noise: The decoder is the best one for latents that are off by this much.
         """
-        blocks = self._blocks(videos)
+        blocks = self.blocks(videos)
         pixels = blocks.flatten(0, -2)
         mean = pixels.mean(0)
         variances, directions = torch.linalg.eigh(torch.cov(pixels.T).double())
@@ -75,7 +85,8 @@ class BlockCodec(ModelMixin, ConfigMixin):
         self.synthesis.weight.copy_(torch.linalg.solve(gram, (inputs.T @ (pixels - mean)).double() / len(inputs)).T)
         self.synthesis.bias.copy_(mean)
 
-    def _blocks(self, video: Tensor) -> Tensor:
+    def blocks(self, video: Tensor) -> Tensor:
+        """Gather the pixels that each latent stands for."""
         t, s = self.config.scale_factor_temporal, self.config.scale_factor_spatial
         video = torch.cat([video[:, :, :1].expand(-1, -1, t - 1, -1, -1), video], dim=2)
         blocks = video.unflatten(4, (-1, s)).unflatten(3, (-1, s)).unflatten(2, (-1, t))

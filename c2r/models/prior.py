@@ -19,6 +19,8 @@ from c2r.models.wan import EXPERT_PARTS, WanFolder
 
 SIZE_MULTIPLE = 16
 """`WanPipeline` insists on this, whatever the VAE."""
+REMEMBERED_TOKENS = 2**16
+"""Of encoded prompts: 128 of Wan's."""
 
 
 @dataclass
@@ -60,7 +62,9 @@ class VideoPrior:
         self.frames_per_latent: int = pipeline.vae_scale_factor_temporal
         self.size_multiple: int = max(SIZE_MULTIPLE, pipeline.vae_scale_factor_spatial * patch_size)
         # A rank that remembered a prompt would leave the others waiting for its shard of the text encoder.
-        self._encode_prompt = lru_cache(maxsize=0 if is_sharded else 128)(self._encode_prompt_uncached)
+        self._encode_prompt = lru_cache(maxsize=0 if is_sharded else REMEMBERED_TOKENS // text_length)(
+            self._encode_prompt_uncached
+        )
         pipeline.set_progress_bar_config(disable=True)
 
     @classmethod

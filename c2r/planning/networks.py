@@ -18,6 +18,7 @@ from c2r.models.codec import BlockCodec
 from c2r.models.decoder import PixelDecoder, empty_decoder
 from c2r.models.encoder import DinoEncoder, EncoderSpec
 from c2r.models.exports import read_export
+from c2r.models.layers import ContextShape
 from c2r.models.pretrained import loading
 from c2r.models.rae import PublishedDecoder
 from c2r.models.wan import WanFolder, empty_expert
@@ -83,8 +84,9 @@ class Networks:
             with torch.device("meta"):
                 return encoder, decoder, base.new_heads(settings["looks"])
         encoder, decoder = self.decoder(settings["decoder"])
+        shape = settings["looks"], settings["head_width"], 0, ContextShape.described(settings["context"])
         with torch.device("meta"):
-            return encoder, decoder, Bridge(self.encoder(encoder.spec), settings["looks"], settings["head_width"], 0)
+            return encoder, decoder, Bridge(self.encoder(encoder.spec), *shape)
 
     def wan(self, name: str, dtype: torch.dtype) -> EmptyWan:
         """Build a prior."""
@@ -99,10 +101,12 @@ class Networks:
 
     def recipe_wan(self, settings: Settings, dtype: torch.dtype) -> EmptyWan:
         """Build what `PriorRecipe` trains."""
-        text, channels = _config(settings["text_encoder"]), CodecSettings(**settings["codec"] or {}).channels
+        text, codec = _config(settings["text_encoder"]), CodecSettings(**settings["codec"] or {})
+        text.num_layers = settings["text_layers"] or text.num_layers
         sizes = (settings[key] for key in ("num_layers", "num_heads", "head_dim", "ffn_dim"))
-        vae = {"_class_name": BlockCodec.__name__, "z_dim": channels, "latents_mean": [], "latents_std": []}
-        return _wan(expert_config(*sizes, channels, text.d_model), 2, vae, text, dtype)  # type: ignore[call-arg]
+        vae = {"_class_name": BlockCodec.__name__, "z_dim": codec.channels, "latents_mean": [], "latents_std": []}
+        vae["refiner"] = codec.refiner
+        return _wan(expert_config(*sizes, codec.channels, text.d_model), 2, vae, text, dtype)  # type: ignore[call-arg]
 
     def _pair(self, spec: EncoderSpec, architecture: str, shape: Settings) -> tuple[DinoEncoder, PixelDecoder]:
         manifest = {"architecture": architecture, "encoder": {"cell": spec.cell}, "licences": {}, "shape": shape}

@@ -7,10 +7,11 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from c2r.models.adapters import Adapters, AdapterWidths
+from c2r.models.adapters import Adapters, AdapterWidths, after_patch_embedding
 from c2r.models.blocks import blocks_of
 from c2r.models.bridge import Coarsener
 from c2r.models.encoder import FRAMES_PER_PASS, EncoderSpec
+from c2r.models.layers import ContextShape
 from c2r.models.perceptual import Perceptual
 from c2r.planning.meter import Cost, measure
 from c2r.planning.networks import EmptyWan, Networks, Settings
@@ -62,7 +63,8 @@ def bridge_workload(networks: Networks, model: Settings, data: Settings) -> Work
         total.backward()
 
     tokens = _cells(data, encoder.spec.cell)
-    frozen: list[nn.Module] = [encoder, decoder, *perceptual, *[bridge.backbone] * bool(model["extends"])]
+    frozen: list[nn.Module] = [encoder, decoder, *perceptual]
+    frozen += [bridge.backbone, bridge.context] if model["extends"] else []
     return Workload([bridge], frozen, tokens, {"bridge": measure(step)}, 14 * images.nbytes)
 
 
@@ -71,10 +73,28 @@ def prior_workload(networks: Networks, model: Settings, data: Settings) -> Workl
     wan = networks.recipe_wan(model, torch.float32)
     config = wan.expert.requires_grad_(True).config
     width = config.num_attention_heads * config.attention_head_dim
-    hint = Hint(config.in_channels, width, PATCH_SIZE, HintSettings())
-    costs = _encoding(wan, model, data) | {"denoiser": measure(lambda: _denoise(wan, model, data))}
-    trainable, video = [*[wan.expert] * wan.num_experts, hint], _images(data, data["batch_size"] * data["num_frames"])
-    return Workload(trainable, [wan.vae, wan.text_encoder], _tokens(wan, data), costs, video.nbytes)
+    settings = HintSettings(**model["hint"] or {})
+    settings.context = ContextShape.described((model["hint"] or {}).get("context"))
+    channels = wan.vae.analysis.in_features if settings.bridge else config.in_channels
+    with torch.device("meta"):
+        hint = Hint(channels, width, PATCH_SIZE, settings)
+        hints = torch.empty(data["batch_size"], channels, *_latent_shape(wan, data)[1:])
+
+    def step() -> None:
+        with after_patch_embedding({wan.expert: partial(torch.add, hint(hints))}):
+            _denoise(wan, model, data)
+
+    costs = _encoding(wan, model, data) | {"denoiser": measure(step)}
+    trainable, frozen = [*[wan.expert] * wan.num_experts, hint], [wan.vae, wan.text_encoder]
+    if refining := wan.vae.refining:
+        trainable.append(refining.requires_grad_(True))
+        latents = hints.new_empty(model["codec"]["num_refined_clips"], *_latent_shape(wan, data))[: data["batch_size"]]
+        costs["refiner"] = measure(lambda: wan.vae.decode_blocks(latents).mean().backward())
+    if settings.bridge:
+        frozen += networks.bridge(str(settings.bridge))[1:]
+        networks.assumptions.append("The bridge's hints are remembered, so making them in the first epoch is left out.")
+    video = _images(data, data["batch_size"] * data["num_frames"])
+    return Workload(trainable, frozen, _tokens(wan, data), costs, video.nbytes)
 
 
 def adapter_workload(networks: Networks, model: Settings, data: Settings) -> Workload:
@@ -90,9 +110,8 @@ def adapter_workload(networks: Networks, model: Settings, data: Settings) -> Wor
     experts, config = [wan.expert] * (1 if model["expert"] else wan.num_experts), wan.expert.config
     with torch.device("meta"):
         width = config.num_attention_heads * config.attention_head_dim
-        adapters = Adapters(
-            range(len(experts)), encoder.dim, width, AdapterWidths(**model["widths"]), model["num_reinjections"]
-        )
+        shape = AdapterWidths(**model["widths"]), model["num_reinjections"], ContextShape.described(model["context"])
+        adapters = Adapters(range(len(experts)), encoder.dim, width, *shape)
         grid = [side // encoder.spec.cell for side in reversed(data["size"])]
         control = torch.empty(data["batch_size"], data["num_frames"], *grid, encoder.dim)
     runtime.apply(adapters["0"].children(), experts=[wan.expert])

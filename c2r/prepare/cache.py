@@ -13,9 +13,10 @@ from jsonargparse.typing import PositiveInt
 from rich.filesize import decimal
 
 from c2r.console import say
+from c2r.data.augmentation import ControlAugmentation
 from c2r.data.clips import ClipDataModule, pack_cached
 from c2r.data.seeds import pick_look
-from c2r.data.shards import SPLITS, ShardReader, read_index
+from c2r.data.shards import SPLITS, ShardReader, Split, read_index
 from c2r.data.stream import sample_seed
 from c2r.errors import UserError
 from c2r.models.conditioning import Conditioner
@@ -40,6 +41,8 @@ class CacheRecipe(Recipe):
             takes 600 MB a clip at the paper's size.
         crf: H.264 quality of that video; lower is better and larger.
         seed: The training run's `data.seed`.
+        augmentation: The training run's `model.augmentation`. Features can only be augmented now, once for each
+            training clip; a video is augmented afresh at each use, so this is not needed for one.
     """
 
     input: str | Path
@@ -51,18 +54,25 @@ class CacheRecipe(Recipe):
     control: Literal["video", "features"] = "video"
     crf: int = 10
     seed: int = 0
+    augmentation: ControlAugmentation | None = None
 
-    incidental = (*Recipe.incidental, "bridge", "prior")
+    incidental = (*Recipe.incidental, "bridge", "prior", "augmentation")
 
     def plan(self) -> Plan:
         index = read_index(self.input, "clips")
         self.clips = ClipDataModule(self.input, self.size, self.num_frames, batch_size=1)
         self.conditioner = Conditioner(self.bridge, self.prior, self.text_length)
         readers = {split: ShardReader(self.input, index, split) for split in SPLITS}
-        jobs = [job for s, reader in readers.items() for job in copying_jobs(s, reader, partial(self._convert, reader))]
+        jobs = [
+            job for s, reader in readers.items() for job in copying_jobs(s, reader, partial(self._convert, s, reader))
+        ]
         shape = {"size": self.size, "num_frames": self.num_frames, "fps": self.clips.fps, "control": self.control}
         settings = {"kind": "cache", **shape, "made_with": self.conditioner.identity}
-        return Plan(settings, jobs, [self.conditioner.identity, [shard["sha256"] for shard in index["shards"]]])
+        inputs = [self.conditioner.identity, [shard["sha256"] for shard in index["shards"]]]
+        if self.augmentation and self.control == "features":
+            settings["augmentation"] = self.augmentation
+            inputs.append(self.augmentation)
+        return Plan(settings, jobs, inputs)
 
     def start(self, plan: Plan, part: tuple[int, int]) -> bool:
         """Say what the cache will take, going by its first clip, and refuse a disk that is too small."""
@@ -82,7 +92,7 @@ class CacheRecipe(Recipe):
         say(f"{cost}. There is room for {decimal(room)}.")
         return True
 
-    def _convert(self, reader: ShardReader, number: int) -> Iterator[Event]:
+    def _convert(self, split: Split, reader: ShardReader, number: int) -> Iterator[Event]:
         seed = sample_seed(self.seed, 0, number)
         with reader.decoding(number) as sample:
             clip, origin = self.clips.decode(sample, seed), json.loads(sample["json"])
@@ -90,6 +100,9 @@ class CacheRecipe(Recipe):
         with self.lock:  # other threads decode and compress meanwhile
             tensors = self.conditioner(self.clips.video(clip["yuv"].to(self.device)), clip["caption"], look)
             if self.control == "features":
-                tensors["control"] = self.conditioner.control(tensors.pop("coarse"))
+                coarse = tensors.pop("coarse")
+                if self.augmentation and split == "train":
+                    coarse = self.augmentation(coarse, seed)
+                tensors["control"] = self.conditioner.control(coarse)
             tensors = {name: tensor.cpu() for name, tensor in tensors.items()}
         yield Packed(origin["scene"], pack_cached(tensors, self.clips.fps, self.crf, **origin, look=look))

@@ -1,12 +1,16 @@
 """Train the adapters that steer a frozen Wan, on real clips and their pseudo-controls."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
+from jsonargparse.typing import ClosedUnitInterval
+from lightning import Callback
 from torch import Tensor
 from torch.utils.data import default_collate
 
+from c2r.data.augmentation import ControlAugmentation
 from c2r.data.seeds import generator_for, pick_look
 from c2r.data.stream import Batch
 from c2r.errors import UserError
@@ -16,6 +20,7 @@ from c2r.models.conditioning import Conditioner
 from c2r.models.controlled import ControlledWan
 from c2r.models.decoder import draw
 from c2r.models.encoder import EncoderSpec
+from c2r.models.layers import ContextShape
 from c2r.models.manifest import ClipShape
 from c2r.models.placement import Placement
 from c2r.models.prior import Sampling
@@ -24,6 +29,7 @@ from c2r.training.base import Trainable
 from c2r.training.flow import RectifiedFlow
 from c2r.training.optimizer import Optimization
 from c2r.training.runtime import Runtime
+from c2r.training.tying import TiedExperts
 
 
 class C2RAdapterModule(Trainable):
@@ -46,6 +52,9 @@ class C2RAdapterModule(Trainable):
         runtime: Runtime | None = None,
         encoder: EncoderSpec | None = None,
         num_reinjections: int = 0,
+        augmentation: ControlAugmentation | None = None,
+        context: ContextShape | None = None,
+        tied_share: ClosedUnitInterval = 0.0,
     ) -> None:
         """Build a control and a fusion adapter for each expert. Wan itself is loaded when the run is set up.
 
@@ -63,15 +72,20 @@ class C2RAdapterModule(Trainable):
             runtime: Memory and speed.
             encoder: In place of a bridge: control each real clip by its own features, as the predecessor does.
             num_reinjections: Add the control again before each of Wan's first so many blocks, as it also does.
+            augmentation: Random colours and tones for the controls in training, so that the prompt decides those.
+            context: Convolutions in the control adapter, for an encoder of few blocks.
+            tied_share: For this first share of the run, the experts have the same adapters. It suits a prior whose
+                experts were trained that way.
         """
         super().__init__(optimization, export_dir, runtime)
         self.shift, self.bundle_prior, self.sampling = shift, bundle_prior, sampling or Sampling()
+        self.augmentation, self.tied_share = augmentation, tied_share
         if (bridge is None) == (encoder is None):
             raise UserError("Set one of `model.bridge` and `model.encoder`, and leave the other null.")
         self.hold_frozen(conditioner=Conditioner(encoder or Path(str(bridge)), str(prior), text_length))
         wan, self.expert = self.conditioner.wan, expert
         self.adapters = Adapters(
-            range(len(wan.parts)), self.conditioner.encoder.dim, wan.width, widths, num_reinjections
+            range(len(wan.parts)), self.conditioner.encoder.dim, wan.width, widths, num_reinjections, context
         )
         if expert and len(wan.parts) == 1:
             raise UserError(f"{prior} has only one expert; unset `model.expert`.")
@@ -87,6 +101,9 @@ class C2RAdapterModule(Trainable):
         makers = [block for network in (conditioner.encoder, *conditioner.makers) for block in blocks_of(network)]
         self.runtime.apply(parts, makers, self.prior.experts.values())
 
+    def configure_callbacks(self) -> list[Callback]:
+        return [TiedExperts(list(self.adapters.values()), self.tied_share), *super().configure_callbacks()]
+
     def identity(self) -> Any:
         return self.conditioner.identity
 
@@ -97,23 +114,33 @@ class C2RAdapterModule(Trainable):
             for part, value in self.conditioner.identity.items():
                 if self.data.index["made_with"][part] != value:
                     raise UserError(f"{self.data.path} was cached with another `{part}`; cache it again.")
+            wanted = asdict(self.augmentation) if self.augmentation else None
+            if self.data.index.get("control") != "video" and self.data.index.get("augmentation") != wanted:
+                raise UserError(
+                    f"{self.data.path} holds features made with another `augmentation`; cache it again with the "
+                    "model's, or with control=video."
+                )
         super().setup(stage)
         if self.data:
             self.prior.check_clip(self.data.size, self.data.num_frames)
 
     def condition(self, batch: Batch) -> Batch:
         """Return `latents`, `control` and `text`: a cache's, or made now with a random look for each clip."""
+        seeds = batch["seed"].tolist()
         if "video" in batch:
-            clips = zip(batch["video"], batch["caption"], batch["seed"].tolist(), strict=True)
+            clips = zip(batch["video"], batch["caption"], seeds, strict=True)
             made = [
                 self.conditioner(video, text, pick_look(self.conditioner.looks, seed)) for video, text, seed in clips
             ]
             for number in batch["is_paired"].nonzero().flatten().tolist() if "twin" in batch else ():
                 made[number]["coarse"] = batch["twin"][number]
             batch = default_collate(made)
-        if "control" not in batch:
-            batch = batch | {"control": default_collate([self.conditioner.control(clip) for clip in batch["coarse"]])}
-        return batch
+        if "control" in batch:
+            return batch
+        coarse = batch["coarse"]
+        if self.augmentation and self.training:
+            coarse = torch.stack([self.augmentation(*clip) for clip in zip(coarse, seeds, strict=True)])
+        return batch | {"coarse": coarse, "control": torch.stack([self.conditioner.control(clip) for clip in coarse])}
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         tensors, step = self.condition(batch), self.global_step if self.training else None

@@ -23,15 +23,22 @@ class RectifiedFlow:
     shift: float
 
     def losses(self, x_0: Tensor, text: Tensor, seeds: list[int], step: int | None) -> dict[str, Tensor]:
-        """Score latents of shape (batch, channels, time, rows, columns).
+        """Return the losses of `score`."""
+        return self.score(x_0, text, seeds, step)[0]
+
+    def score(self, x_0: Tensor, text: Tensor, seeds: list[int], step: int | None) -> tuple[dict[str, Tensor], Tensor]:
+        """Return the losses on latents of shape (batch, channels, time, rows, columns), and an estimate of them.
 
         In training, one expert takes the whole optimiser `step`, on every rank. With no step, every expert
         is scored and weighted by its share of the noise levels.
         """
         experts = list(self.prior.experts) if step is None else [self.expert_at(step)]
-        losses = {expert: self._loss(expert, x_0, text, seeds) for expert in experts}
+        losses = {}
+        for expert in experts:
+            losses[expert], estimate = self._denoise(expert, x_0, text, seeds)
         weighted = [loss * (self.share(expert) / sum(map(self.share, experts))) for expert, loss in losses.items()]
-        return {"loss": torch.stack(weighted).sum(), **{EXPERT_NAMES[e]: loss for e, loss in losses.items()}}
+        named = {EXPERT_NAMES[expert]: loss for expert, loss in losses.items()}
+        return {"loss": torch.stack(weighted).sum(), **named}, estimate
 
     def share(self, expert: int) -> float:
         """Return the chance that a noise level falls to this expert."""
@@ -57,16 +64,14 @@ class RectifiedFlow:
 
     def denoised(self, expert: int, x_0: Tensor, text: Tensor, seeds: list[int]) -> Tensor:
         """Return one expert's estimate of the clean latents, from a noise level of its own."""
-        x_t, sigma, _ = self._noised(expert, x_0, seeds)
-        return x_t - sigma.view(-1, 1, 1, 1, 1) * self.prior.velocity(expert, x_t, sigma, text)
+        return self._denoise(expert, x_0, text, seeds)[1]
 
-    def _loss(self, expert: int, x_0: Tensor, text: Tensor, seeds: list[int]) -> Tensor:
-        x_t, sigma, target = self._noised(expert, x_0, seeds)
-        return F.mse_loss(self.prior.velocity(expert, x_t, sigma, text), target)
-
-    def _noised(self, expert: int, x_0: Tensor, seeds: list[int]) -> tuple[Tensor, Tensor, Tensor]:
+    def _denoise(self, expert: int, x_0: Tensor, text: Tensor, seeds: list[int]) -> tuple[Tensor, Tensor]:
+        """Return the loss, and the estimate of the clean latents."""
         x_0 = x_0.float()
         generators = [generator_for(seed, "flow") for seed in seeds]
-        sigma = x_0.new_tensor([self.draw_sigma(expert, g) for g in generators])
+        sigma = x_0.new_tensor([self.draw_sigma(expert, g) for g in generators]).view(-1, 1, 1, 1, 1)
         noise = torch.stack([torch.randn(x_0.shape[1:], generator=g) for g in generators]).to(x_0)
-        return torch.lerp(x_0, noise, sigma.view(-1, 1, 1, 1, 1)), sigma, noise - x_0
+        x_t = torch.lerp(x_0, noise, sigma)
+        velocity = self.prior.velocity(expert, x_t, sigma.flatten(), text)
+        return F.mse_loss(velocity, noise - x_0), x_t - sigma * velocity.detach()

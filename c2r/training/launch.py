@@ -28,7 +28,7 @@ NO_CONFIG = "Say what to run, as in --config configs/bridge/mini.yaml."
 _THE_JOB = ("model.", "data.", "seed_everything", "trainer.max_steps", "trainer.max_epochs", "trainer.accumulate_")
 _NOT_THE_JOB = (
     *(f"model.{key}" for key in ("class_path", "bridge", "prior", "decoder", "extends", "export_dir", "bundle_prior")),
-    *("model.runtime", "model.sampling", "data.path", "data.num_workers"),
+    *("model.runtime", "model.sampling", "model.hint.bridge", "data.path", "data.num_workers"),
 )
 
 

@@ -27,6 +27,7 @@ class Optimization:
         warmup_steps: Steps to reach the full rate.
         decay_share: The last share of the run, over which the rate falls to zero.
         max_gradient_norm: If set, a longer gradient is scaled down to this length.
+        num_muon_iterations: Of Newton–Schulz, in a Muon step. With a small batch they are much of its cost.
     """
 
     learning_rate: float = 1e-4
@@ -36,6 +37,7 @@ class Optimization:
     warmup_steps: int = 20
     decay_share: float = 0.5
     max_gradient_norm: float | None = None
+    num_muon_iterations: int = 5
 
     def factor(self, step: int, progress: float) -> float:
         """Scale the rate at a step that lies `progress` of the way through the run."""
@@ -88,7 +90,8 @@ class MuonAdamW(torch.optim.AdamW):
                 by_shape[p.shape].append((p, p.grad.lerp(average, momentum).flatten(1)))
                 p.grad = None  # so that AdamW passes over it
         for members in by_shape.values():
-            updates = orthogonalize(torch.stack([direction for _, direction in members]))
+            directions = torch.stack([direction for _, direction in members])
+            updates = orthogonalize(directions, self.settings.num_muon_iterations)
             rate = group["lr"] * max(1, updates.shape[1] / updates.shape[2]) ** 0.5
             for (p, _), update in zip(members, updates, strict=True):
                 p.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update.reshape(p.shape), alpha=rate)

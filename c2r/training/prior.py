@@ -1,10 +1,14 @@
 """The recipe that trains a small text-to-video Wan, to stand in for the real one on a CPU."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
+import torch.nn.functional as F
 from diffusers import UniPCMultistepScheduler, WanPipeline, WanTransformer3DModel
+from jsonargparse.typing import ClosedUnitInterval, PositiveInt
+from lightning import Callback
 from torch import Tensor, nn
 from transformers import AutoModelForTextEncoding, AutoTokenizer
 
@@ -13,20 +17,24 @@ from c2r.data.stream import Batch
 from c2r.errors import UserError
 from c2r.models.codec import BlockCodec
 from c2r.models.exports import licences, write_export
+from c2r.models.layers import ContextShape
 from c2r.models.placement import Placement
 from c2r.models.pretrained import fingerprint, loading, without_bars
 from c2r.models.prior import Sampling, VideoPrior, to_vae_input
 from c2r.training.base import Trainable
 from c2r.training.flow import RectifiedFlow
-from c2r.training.hint import Hint, HintSettings
+from c2r.training.hint import Hint, HintSettings, PseudoCoarseClips
 from c2r.training.optimizer import Optimization
+from c2r.training.tying import TiedExperts
 
 PATCH_SIZE = (1, 2, 2)
+HINT_GAIN = 2.0
+"""Gives a hint of pixels a deviation of about 1."""
 
 
 @dataclass
 class CodecSettings:
-    """The linear codec that stands in for Wan's VAE. `BlockCodec.fit` explains the last three.
+    """The codec that stands in for Wan's VAE. `BlockCodec.fit` explains `whitening`, `deviation` and `noise`.
 
     Args:
         channels: Latent channels.
@@ -34,6 +42,8 @@ class CodecSettings:
         whitening: From 0 to 1.
         deviation: The root mean square of the latents.
         noise: The error in the latents that the decoder expects.
+        refiner: If set, the decoder has these convolutions, which learn from the experts' own estimates.
+        num_refined_clips: How many of a device's batch they learn from.
     """
 
     channels: int = 16
@@ -41,6 +51,13 @@ class CodecSettings:
     whitening: float = 0.5
     deviation: float = 1.0
     noise: float = 0.1
+    refiner: ContextShape | None = None
+    num_refined_clips: int = 4
+
+    def build(self) -> BlockCodec:
+        """Return the codec, not yet fitted."""
+        refiner = asdict(self.refiner) if self.refiner else None
+        return BlockCodec(self.channels, [0.0] * self.channels, [1.0] * self.channels, refiner=refiner)
 
 
 def expert_config(
@@ -56,6 +73,7 @@ class PriorRecipe(Trainable):
     """Fits a codec, trains two experts by rectified flow, and exports an ordinary diffusers folder."""
 
     prior: VideoPrior
+    pseudo_coarse: PseudoCoarseClips | None
 
     def __init__(
         self,
@@ -72,6 +90,8 @@ class PriorRecipe(Trainable):
         sampling: Sampling | None = None,
         optimization: Optimization | None = None,
         export_dir: Path | None = None,
+        text_layers: PositiveInt | None = None,
+        tied_share: ClosedUnitInterval = 0.0,
     ) -> None:
         """Build the experts.
 
@@ -89,19 +109,24 @@ class PriorRecipe(Trainable):
             sampling: How `predict` samples.
             optimization: The optimiser and its schedule.
             export_dir: Where `fit` writes the prior.
+            text_layers: Keep only so many of the text encoder's first layers, which is enough for a few words.
+            tied_share: For this first share of the run, the experts are one network.
         """
         super().__init__(optimization, export_dir)
         self.codec_settings, self.sampling = codec or CodecSettings(), sampling or Sampling()
         with loading(text_encoder):
             tokenizer = AutoTokenizer.from_pretrained(text_encoder, trust_remote_code=False)
+            depth = {"num_layers": text_layers} if text_layers else {}
             encoder = AutoModelForTextEncoding.from_pretrained(
-                text_encoder, use_safetensors=True, trust_remote_code=False
+                text_encoder, use_safetensors=True, trust_remote_code=False, **depth
             )
-        channels = self.codec_settings.channels
-        self.codec = BlockCodec(channels, latents_mean=[0.0] * channels, latents_std=[1.0] * channels)
+        channels, self.codec, self.tied_share = self.codec_settings.channels, self.codec_settings.build(), tied_share
         config = expert_config(num_layers, num_heads, head_dim, ffn_dim, channels, encoder.config.d_model)
         self.experts = nn.ModuleList(WanTransformer3DModel(**config) for _ in range(2))
-        self.hint = Hint(channels, num_heads * head_dim, PATCH_SIZE, hint or HintSettings())
+        hint = hint or HintSettings()
+        self.hold_frozen(pseudo_coarse=PseudoCoarseClips(hint.bridge, hint.look) if hint.bridge else None)
+        hint_channels = self.codec.analysis.in_features if hint.bridge else channels
+        self.hint = Hint(hint_channels, num_heads * head_dim, PATCH_SIZE, hint)
         scheduler = UniPCMultistepScheduler(prediction_type="flow_prediction", use_flow_sigmas=True, flow_shift=shift)
         pipeline = WanPipeline(
             tokenizer,
@@ -126,16 +151,35 @@ class PriorRecipe(Trainable):
             self.codec.fit(to_vae_input(videos), settings.whitening, settings.deviation, settings.noise)
 
     def place(self, placement: Placement) -> None:
-        self.prior.pipeline.text_encoder.to(placement.device)  # the rest is in the module's tree
+        self.prior.pipeline.text_encoder.to(placement.device)
+        if self.pseudo_coarse:
+            self.pseudo_coarse.coarsener.to(placement.device)
+
+    def configure_callbacks(self) -> list[Callback]:
+        return [TiedExperts(list(self.experts), self.tied_share), *super().configure_callbacks()]
 
     def identity(self) -> Any:
-        return fingerprint([self.prior.pipeline.text_encoder.get_input_embeddings().weight[:256]])
+        bridge = self.pseudo_coarse.coarsener.parameters() if self.pseudo_coarse else ()
+        return fingerprint([self.prior.pipeline.text_encoder.get_input_embeddings().weight[:256], *bridge])
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         latents, text = self.prior.encode_video(batch["video"]), self.prior.encode_text(batch["caption"])
-        seeds = batch["seed"].tolist()
-        with self.hint.given(self.experts, latents, seeds):
-            return self.flow.losses(latents, text, seeds, self.global_step if self.training else None)
+        seeds, hints = batch["seed"].tolist(), latents
+        if self.pseudo_coarse:
+            hints = HINT_GAIN * self.codec.blocks(to_vae_input(self.pseudo_coarse(batch["video"]))).movedim(-1, 1)
+        with self.hint.given(self.experts, hints, seeds):
+            losses, estimate = self.flow.score(latents, text, seeds, self.global_step if self.training else None)
+        if self.codec.refining is None:
+            return losses
+        some = slice(self.codec_settings.num_refined_clips)
+        refiner = self._refiner_loss(batch["video"][some], latents[some], estimate[some], seeds[some])
+        return losses | {"loss": losses["loss"] + refiner, "refiner": refiner}
+
+    def _refiner_loss(self, video: Tensor, latents: Tensor, estimate: Tensor, seeds: list[int]) -> Tensor:
+        """Decode points between the true latents and the estimate, so that the decoder serves for both."""
+        shares = torch.stack([torch.rand(1, 1, 1, 1, generator=generator_for(seed, "refiner")) for seed in seeds])
+        decoded = self.codec.decode_blocks(torch.lerp(latents, estimate, shares.to(latents)))
+        return F.l1_loss(decoded, self.codec.blocks(to_vae_input(video)))
 
     def predict_step(self, batch: Batch) -> Tensor:
         """Return a video sampled from each caption."""

@@ -1,0 +1,8 @@
+# Stack on configs/decoder/mini.yaml, for the procedural world. Its blockouts are simpler than filtered footage.
+model:
+  init_args:
+    width: 96
+
+trainer:
+  max_steps: 400
+  val_check_interval: 200
