@@ -215,6 +215,17 @@ def model_options(name, root, is_mini=True):
     return options[name]
 
 
+def mini_settings(names, root, **more):
+    """The sections of a demo's or an experiment's settings that make these kinds of model tiny."""
+    made_by_the_run, settings = ("model.decoder", "model.prior", "model.bridge"), {}
+    for name in names:
+        options = {key: str(value) for key, value in model_options(name, root).items() if key not in made_by_the_run}
+        settings[name] = options | {"data.batch_size": 2, **more}
+    if "prior" in settings:
+        settings["prior"] |= {"model.text_layers": 1, "model.codec.num_clips": 4}
+    return settings
+
+
 def command(verb, name, root, output, scale="mini", overlays=(), **overrides):
     """The command line that runs a shipped config on tiny shards. In `overrides`, write `__` for a dot."""
     options = {

@@ -67,7 +67,8 @@ def _flicker(options: Namespace) -> None:
 
     videos, cut = VideoSet(options.videos, options.max_videos), Cut(options.size, options.frames)
     bridges = name_bridges([locate_export(bridge) for bridge in options.bridge])
-    FlickerTable(bridges, options.look, options.flow, options.vgg).write(videos, cut, options.pairs, options.output)
+    table = FlickerTable(bridges, options.look, options.flow, options.vgg)
+    table.write(table.read(videos, cut), cut, options.pairs, options.output)
 
 
 def _gap(options: Namespace) -> None:

@@ -1,65 +1,60 @@
-"""Generate from the true coarse videos of held-out scenes, and score the results beside three yardsticks."""
+"""Generate from the true coarse videos of held-out scenes, and score the results beside baselines."""
 
-import json
 from collections import defaultdict
-from dataclasses import dataclass
-from pathlib import Path
-from statistics import fmean
+from collections.abc import Sequence
 from typing import Any
 
+import cv2
 import numpy as np
 
 from c2r.console import progress
-from c2r.data.shards import ShardReader, read_index
-from c2r.evaluation.fidelity import fidelity
-from c2r.generation.coarsen import coarsen
+from c2r.experiments.material import HeldOutClip, mean_scores
 from c2r.generation.pipeline import C2RPipeline
 from c2r.media.frames import Frames
-from c2r.media.reading import read_frames
-from c2r.models.bridge import Coarsener
 from c2r.models.perceptual import Perceptual
-from c2r.prepare.looks import LOOKS
+
+BLUR_PIXELS, BLUR_SATURATION = 1.0, 0.7
+"""The blur with the best PSNR on training scenes of real footage."""
+
+type Generated = dict[tuple[str, str], Frames]
+"""Videos by scene and look."""
 
 
-@dataclass(frozen=True)
-class Scene:
-    """One held-out clip. For each look, `panels` has its real, true coarse, pseudo-coarse and generated video."""
-
-    name: str
-    caption: str
-    panels: dict[str, list[Frames]]
+def blurred(video: Frames, pixels: float = BLUR_PIXELS, saturation: float = BLUR_SATURATION) -> Frames:
+    """Return the baseline that learns nothing: a Gaussian blur, with some colour taken out."""
+    smooth = np.stack([cv2.GaussianBlur(frame.astype(np.float32), (0, 0), pixels) for frame in video])
+    grey = smooth.mean(-1, keepdims=True)
+    return np.rint(grey + saturation * (smooth - grey)).astype(np.uint8)
 
 
 def compare(
-    shards: Path, pipeline: C2RPipeline, coarsener: Coarsener, perceptual: Perceptual
-) -> tuple[list[Scene], dict[str, Any]]:
-    """Return the videos, and the content of `metrics.json`, for one clip of each test scene."""
-    reader = ShardReader(shards, read_index(shards, "clips"), "test")
-    samples = {json.loads(sample["json"])["scene"]: sample for sample in reader}
-    reals = [np.stack(list(read_frames(sample["mp4"]))) for sample in samples.values()]
-    coarse = [{look: LOOKS[look].video(real) for look in coarsener.looks} for real in reals]
-    scores: dict[str, dict[str, list[dict[str, float]]]] = defaultdict(lambda: defaultdict(list))
-    scenes = []
-    for i, (name, sample) in enumerate(progress(samples.items(), "Generating", len(samples))):
-        real, caption = reals[i], sample["txt"].decode()
-        prior_only = fidelity(pipeline(real, caption, control=False).frames, real, perceptual)
-        panels = {}
-        for look, control in coarse[i].items():
+    clips: Sequence[HeldOutClip], pipeline: C2RPipeline, perceptual: Perceptual
+) -> tuple[Generated, dict[str, Any]]:
+    """Return the generated videos, and their scores as `metrics.json` has them."""
+    generated: Generated = {}
+    by_look: dict[str, list[dict[str, dict[str, float]]]] = defaultdict(list)
+    unseen = []
+    for number, clip in enumerate(progress(clips, "Generating", len(clips))):
+        prior_only = clip.scores(pipeline(clip.real, clip.caption, control=False).frames, perceptual)
+        for (look, control), other in zip(clip.coarse.items(), clips[number - 1].coarse.values(), strict=True):
             videos = {
-                "generated": pipeline(control, caption).frames,
+                "generated": pipeline(control, clip.caption, seed=number).frames,
                 "coarse_input": control,
-                "wrong_control": pipeline(coarse[i - 1][look], caption).frames,
+                "blur": blurred(control),
+                "wrong_control": pipeline(other, clip.caption, seed=number).frames,
+                "wrong_prompt": pipeline(control, clip.wrong_caption, seed=number).frames,
             }
-            for row, video in videos.items():
-                scores[look][row].append(fidelity(video, real, perceptual))
-            scores[look]["prior_only"].append(prior_only)
-            pseudo = np.stack(list(coarsen(coarsener, real, look, pipeline.fps)))
-            panels[look] = [real, control, pseudo, videos["generated"]]
-        scenes.append(Scene(name, caption, panels))
-    looks = {look: {row: _mean(clips) for row, clips in rows.items()} for look, rows in scores.items()}
-    overall = {row: _mean([rows[row] for rows in looks.values()]) for row in looks[coarsener.looks[0]]}
-    return scenes, {**overall, "looks": looks}
+            rows = {row: clip.scores(video, perceptual) for row, video in videos.items()} | {"prior_only": prior_only}
+            generated[clip.name, look] = videos["generated"]
+            by_look[look].append(rows)
+            if clip.judge and clip.judge.scene.appearance.is_held_out:
+                unseen.append(rows)
+    metrics: dict[str, Any] = _by_row([rows for scored in by_look.values() for rows in scored])
+    metrics |= {"num_scenes": len(clips), "looks": {look: _by_row(scored) for look, scored in by_look.items()}}
+    if unseen:
+        metrics["unseen_combinations"] = _by_row(unseen) | {"num_scenes": len(unseen)}
+    return generated, metrics
 
 
-def _mean(scores: list[dict[str, float]]) -> dict[str, float]:
-    return {measure: fmean(score[measure] for score in scores) for measure in scores[0]}
+def _by_row(scored: list[dict[str, dict[str, float]]]) -> dict[str, Any]:
+    return {row: mean_scores([rows[row] for rows in scored]) for row in scored[0]}

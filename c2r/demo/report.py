@@ -1,37 +1,61 @@
 """The demo's self-contained HTML page."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from c2r.demo.comparison import Scene
+from c2r.demo.comparison import Generated, blurred
+from c2r.demo.showcase import Showcase
+from c2r.demo.verdict import ROWS, findings
 from c2r.evaluation.curves import chart, read_curves
 from c2r.evaluation.fidelity import LPIPS_STRIDE
 from c2r.evaluation.reports import mosaic, render
+from c2r.experiments.material import HeldOutClip
 from c2r.files import write_text
+from c2r.models.bridge import Coarsener
+from c2r.models.tensors import to_frames, to_tensor
 
-ROWS = {
-    "generated": "Generated",
-    "coarse_input": "The coarse input, unchanged",
-    "wrong_control": "Generated from another scene's control",
-    "prior_only": "The prior, with no control",
-}
+NUM_SHOWN = 12
 
 
-def write_report(path: Path, scenes: list[Scene], fps: float, logs: dict[str, Path], **facts: Any) -> None:
-    """Write the page. `logs` has each model's log folder, and `facts` the rest of what the template shows."""
+def write_report(
+    path: Path,
+    showcase: Showcase,
+    clips: Sequence[HeldOutClip],
+    generated: Generated,
+    coarsener: Coarsener,
+    logs: dict[str, Path],
+    metrics: dict[str, Any],
+    splits: dict[str, list[str]],
+    fps: float,
+) -> None:
+    """Write the page. `logs` has each model's log folder, and `splits` the scenes that it trained on."""
     charts = {}
     for model, folder in logs.items():
         if losses := {name: curve for name, curve in read_curves(folder).items() if name.endswith("/loss")}:
             charts[model] = chart(losses)
-    num_frames, height, width, _ = next(iter(scenes[0].panels.values()))[0].shape
+    is_world, device, scenes = clips[0].judge is not None, next(coarsener.parameters()).device, []
+    for clip in clips[:NUM_SHOWN]:
+        rows = []
+        for look, coarse in clip.coarse.items():
+            pseudo = to_frames(coarsener(to_tensor(clip.real, device), look))
+            rows.append([coarse, *[blurred(coarse)] * (not is_world), generated[clip.name, look], clip.real, pseudo])
+        scenes.append((clip, mosaic(rows, fps)))
+    num_frames, height, width, _ = clips[0].real.shape
     page = render(
         "demo/report.html.j2",
         title="c2r demo",
-        scenes=[(scene, mosaic(list(scene.panels.values()), fps)) for scene in scenes],
-        charts=charts,
+        is_world=is_world,
+        coarse=mosaic([[showcase[0]]], fps),
+        prompted={prompt: mosaic([[video]], fps) for prompt, video in showcase[1].items()},
+        findings=findings(metrics),
+        scenes=scenes,
+        held_out=[clip.name for clip in clips],
+        splits=splits,
+        metrics=metrics,
         rows=ROWS,
-        clip={"width": width, "height": height, "num_frames": num_frames, "fps": fps},
+        charts=charts,
+        shape={"width": width, "height": height, "num_frames": num_frames, "fps": fps},
         lpips_stride=LPIPS_STRIDE,
-        **facts,
     )
     write_text(path, page)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +35,10 @@ COLUMNS = [
     Column("motion_error", "motion error ↓"),
     Column("boundary_dice", "boundary Dice ↑"),
 ]
+
+
+type Twins = tuple[str, Frames, Frames | None]
+"""A real video's title, its frames and, if it is known, its true coarse video."""
 
 
 def name_bridges(folders: Sequence[Path]) -> dict[str, Path]:
@@ -73,16 +77,24 @@ class FlickerTable:
         metrics = (PerceptualFlicker(self.perceptual), SmoothedFlicker(), MotionError(finder), BoundaryDice(finder))
         self.metrics = {key: metric.to(self.device) for key, metric in zip(paper.MEASURES, metrics, strict=True)}
 
-    def write(self, videos: VideoSet, cut: Cut, pairs: str | Path | None, output: Path) -> None:
-        """Score, print, and write `flicker.*` in `output`. Fidelity is taken on `pairs` or else on a filter's own."""
+    def filtered(self, title: str, real: Frames) -> Twins:
+        """Add the true coarse video, if the look is one of the built-in filters."""
+        return title, real, LOOKS[self.look].video(real) if self.look in LOOKS else None
+
+    def read(self, videos: VideoSet, cut: Cut) -> Iterator[Twins]:
+        """Yield what `write` takes."""
+        return itertools.starmap(self.filtered, videos.read(cut, min_frames=2))
+
+    def write(self, videos: Iterable[Twins], cut: Cut, pairs: str | Path | None, output: Path) -> None:
+        """Score, print, and write `flicker.*` in `output`. Fidelity is taken on `pairs` or else on the twins."""
         scores: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
         shown: list[Showing] = []
         for real, coarse in held_out_pairs(pairs, self.look, cut.size) if pairs else ():
             for name, pseudo in self._draw(real).items():
                 _append(scores[name], fidelity(pseudo, coarse, self.perceptual))
-        for title, real in videos.read(cut, min_frames=2):
+        for title, real, twin in videos:
             made, reference = self._draw(real), Clip(to_tensor(real, torch.device("cpu")))
-            true = {TRUE_COARSE: LOOKS[self.look].video(real)} if self.look in LOOKS else {}
+            true = {} if twin is None else {TRUE_COARSE: twin}
             for name, frames in (made | true).items():
                 clip = Clip(to_tensor(frames, torch.device("cpu")))
                 _append(scores[name], {key: metric.score(clip, reference) for key, metric in self.metrics.items()})

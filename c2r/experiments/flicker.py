@@ -2,26 +2,29 @@
 
 import json
 import shlex
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from c2r.console import progress
 from c2r.data.shards import INDEX, read_index
 from c2r.errors import UserError
-from c2r.evaluation.flicker import FlickerTable, held_out_pairs, name_bridges
+from c2r.evaluation.flicker import FlickerTable, Twins, held_out_pairs, name_bridges
 from c2r.evaluation.reports import result_files
 from c2r.evaluation.videos import Cut, VideoSet
-from c2r.experiments import samples
+from c2r.experiments.footage import Footage
 from c2r.experiments.settings import stack
 from c2r.experiments.workspace import Workspace, set_aside
+from c2r.experiments.world import World
 from c2r.files import shipped
 from c2r.media.reading import VIDEO_SUFFIXES
 from c2r.models.exports import MANIFEST
 from c2r.prepare.looks import LOOKS
 from c2r.prepare.sources import find_sources
+from c2r.world.blockouts import BLOCKOUTS, Viewport
+from c2r.world.scene import Shot
 
 PAPER_RECIPES = ("none", "none-lpips", "0.5x-lpips", "1x", "1x-lpips", "2x-lpips")
 """The overlays in configs/ablation/ that are the rows of Table 1."""
@@ -52,32 +55,29 @@ class FlickerExperiment:
         held_out = self.settings["held_out"]
         cut = Cut(tuple(self.settings["size"]), held_out["num_frames"], held_out["fps"])
         bridges = self.given or self._folders(self.output / "mini/bridges", self.settings["recipes"])
-        if self.footage and (self.given or self.index):
-            videos = self._unseen(self.footage)
-            self._train(bridges, None, cut)
-            self._score(bridges, videos, cut)
-            return
-        scenes = self._train(bridges, self.footage, cut)
-        with tempfile.TemporaryDirectory() as scratch:
-            if not self.footage:
-                samples.write_samples(Path(scratch))
-            footage = self.footage or Path(scratch)
-            self._score(bridges, VideoSet(footage, MAX_VIDEOS, _files_of(footage, scenes).__contains__), cut)
+        videos, footage = None, self.footage
+        if footage and (self.given or self.index):  # none of it is cut into pairs
+            videos, footage = self._unseen(footage), None
+        if not self.given:
+            material = self._train(bridges, footage, cut).material
+            if isinstance(material, Footage):
+                unseen = _files_of(material.folder, material.splits["test"])
+                videos = VideoSet(material.folder, MAX_VIDEOS, unseen.__contains__)
+        self._score(bridges, videos, cut)
 
-    def _train(self, bridges: dict[str, Path], footage: Path | None, cut: Cut) -> list[str]:
-        """Train those that are missing, on the user's pairs or on pairs cut from footage. Return its test scenes."""
-        if self.given:
-            return samples.HELD_OUT
-        looks = self.index["looks"] if self.index else list(LOOKS)
+    def _train(self, bridges: dict[str, Path], footage: Path | None, cut: Cut) -> Workspace:
+        """Train those that are missing: on the user's pairs, on pairs cut from footage, or else on the world's."""
+        looks = self.index["looks"] if self.index else list(LOOKS if footage else BLOCKOUTS)
         if self.look and self.look not in looks:
             raise UserError(f"There are no pairs in the look '{self.look}'; choose from {', '.join(looks)}.")
         if self.pairs:
             next(held_out_pairs(self.pairs, self.look or looks[0], cut.size))  # refuses now if there are none
-        decisive = {key: value for key, value in self.settings.items() if key not in ("recipes", "size", "vgg")}
+        only_scoring = ("recipes", "size", "world", "vgg")
+        decisive = {key: value for key, value in self.settings.items() if key not in only_scoring}
         decisive["on"] = [shard["sha256"] for shard in self.index["shards"]] if self.index else None
-        work = Workspace(self.output / "mini", footage, decisive)
+        work = Workspace(self.output / "mini", footage, decisive, has_own_pairs=bool(self.pairs))
         pairs, decoder = self.pairs or work.data / "pairs", work.output / "decoder"
-        stages = {} if self.pairs else work.cutting("pairs")
+        stages = {} if self.pairs else work.preparing("pairs")
         stages["decoder"] = (decoder, partial(work.fit, "decoder", pairs, decoder, {}))
         for name, export in bridges.items():
             logs = work.output / "logs" / name
@@ -87,7 +87,7 @@ class FlickerExperiment:
             stages[name] = (export, partial(work.fit, "bridge", pairs, export, options, [_overlay(name)]))
         if not all(export.exists() for export in bridges.values()):
             work.run(stages)
-        return work.splits["test"]
+        return work
 
     def paper(self) -> None:
         """Score the bridges that exist, and say how to train the rest."""
@@ -110,10 +110,21 @@ class FlickerExperiment:
         seen = _files_of(footage, self.index["scenes"]["train"]) if self.index and is_folder else set()
         return VideoSet(footage, MAX_VIDEOS, lambda video: video not in seen)
 
-    def _score(self, bridges: dict[str, Path], videos: VideoSet, cut: Cut) -> None:
+    def _score(self, bridges: dict[str, Path], videos: VideoSet | None, cut: Cut) -> None:
+        """Without videos, the world's held-out scenes are scored."""
         table = FlickerTable(bridges, self.look, vgg=self.settings["vgg"])
         set_aside(self.output, [path.name for path in result_files(self.output / "flicker")])
-        table.write(videos, cut, self.pairs, self.output)
+        table.write(table.read(videos, cut) if videos else self._world(table, cut), cut, self.pairs, self.output)
+
+    def _world(self, table: FlickerTable, cut: Cut) -> Iterator[Twins]:
+        """A true blockout has the viewport of the pairs, which is the one that a bridge learns to draw."""
+        scenes = World(self.settings).scenes()
+        for scene in progress(scenes, "Scoring", len(scenes)):
+            shot = Shot(scene, cut.size, cut.num_frames, cut.fps)
+            if table.look in BLOCKOUTS:
+                yield scene.name, shot.finished(), shot.blockout(table.look, Viewport())
+            else:
+                yield table.filtered(scene.name, shot.finished())
 
     def _how_to_train(self, missing: list[str], folder: Path) -> str:
         options: list[Any] = [

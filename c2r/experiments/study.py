@@ -4,34 +4,32 @@ import itertools
 import json
 import shutil
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import numpy as np
 
+from c2r.data.augmentation import ControlAugmentation
 from c2r.data.clips import ClipDataModule
 from c2r.data.pairs import PairDataModule
-from c2r.data.shards import ShardReader, read_index
-from c2r.evaluation.fidelity import FIDELITY_COLUMNS, fidelity
+from c2r.evaluation.fidelity import FIDELITY_COLUMNS
 from c2r.evaluation.intervals import estimate
 from c2r.evaluation.reports import result_files, write_results
-from c2r.evaluation.tables import Table
-from c2r.experiments.controls import CONTROLS, NEED_PAIRS, from_clips, from_pairs, write_cache
+from c2r.evaluation.tables import Column, Table
+from c2r.experiments.controls import AUGMENTED, BY_NUMBER_OF_PAIRS, CONTROLS, Controls
+from c2r.experiments.material import HeldOutClip, mean_scores
 from c2r.experiments.settings import stack
-from c2r.experiments.workspace import Workspace, set_aside
+from c2r.experiments.workspace import Stages, Workspace, set_aside
 from c2r.files import shipped, write_json
 from c2r.generation.pipeline import C2RPipeline
-from c2r.media.reading import read_frames
 from c2r.models.conditioning import Conditioner
 from c2r.models.perceptual import Perceptual
 from c2r.models.placement import Placement
 from c2r.models.precision import best_device, frozen_dtype
-from c2r.prepare.looks import LOOKS
-from c2r.training.launch import read_settings
 
 UNCHANGED = "the coarse input, unchanged"
+WORLD_COLUMNS = [Column("iou", "IoU ↑", 2), Column("colour", "colour obeyed ↑", 2)]
 
 
 class Study(Workspace):
@@ -40,31 +38,36 @@ class Study(Workspace):
     def __init__(self, output: Path, footage: Path | None = None, configs: Sequence[Path] = ()) -> None:
         super().__init__(output / "mini", footage, stack(shipped("configs/experiments/study.yaml"), configs))
         self.stem, self.counts = output / "study", sorted(self.settings["num_images"])
+        self.adapter, self.clip_shape = self.stacked("adapter")
         self.arms = {
-            f"{title}, {count} images" if kind in NEED_PAIRS else title: (kind, count)
+            f"{title}, {count} images" if kind in BY_NUMBER_OF_PAIRS else title: (kind, count)
             for kind, title in CONTROLS.items()
-            for count in (self.counts if kind in NEED_PAIRS else self.counts[-1:])
+            for count in (self.counts if kind in BY_NUMBER_OF_PAIRS else self.counts[-1:])
+            if kind != "unaugmented" or self.adapter["augmentation"]
         }
+        self.columns = FIDELITY_COLUMNS + WORLD_COLUMNS * self.learns_world
         self.perceptual = Perceptual(self.settings["vgg"]).to(best_device())
+
+    @cached_property
+    def held_out(self) -> list[HeldOutClip]:
+        """The clips that every arm is tested on."""
+        return list(self.material.held_out())
+
+    def stages(self) -> Stages:
+        """List the work, each stage after those that it needs."""
+        stages, decoder, seeds = self.preparing("pairs", "clips"), self.output / "decoder", self.settings["seeds"]
+        stages["decoder"] = (decoder, partial(self.fit, "decoder", self.data / "pairs", decoder, {}))
+        for seed, count in itertools.product(seeds, self.counts):
+            bridge = self._bridge(count, seed)
+            stages[f"bridge, {count} images, seed {seed}"] = (bridge, partial(self._fit_bridge, count, seed))
+        stages["prior"] = (self.output / "prior", partial(self.fit_prior, self._bridge(self.counts[-1], seeds[0])))
+        for seed, (title, arm) in itertools.product(seeds, self.arms.items()):
+            stages[f"{title}, seed {seed}"] = (self._scores(*arm, seed), partial(self._try, *arm, seed))
+        return stages
 
     def complete(self) -> None:
         """Do whatever is not done, and write the tables."""
-        stages, decoder, prior = (
-            self.cutting("pairs", "clips", "held_out"),
-            self.output / "decoder",
-            self.output / "prior",
-        )
-        stages["decoder"] = (decoder, partial(self.fit, "decoder", self.data / "pairs", decoder, {}))
-        stages["prior"] = (prior, partial(self.fit, "prior", self.data / "clips", prior, {}))
-        for seed in self.settings["seeds"]:
-            for count in self.counts:
-                stages[f"bridge, {count} images, seed {seed}"] = (
-                    self._bridge(count, seed),
-                    partial(self._fit_bridge, count, seed),
-                )
-            for title, arm in self.arms.items():
-                stages[f"{title}, seed {seed}"] = (self._scores(*arm, seed), partial(self._try, *arm, seed))
-        self.run(stages)
+        self.run(self.stages())
         self._report()
 
     def _bridge(self, count: int, seed: int) -> Path:
@@ -90,35 +93,37 @@ class Study(Workspace):
             if not cache.exists():
                 self._cache(cache, kind, count, seed)
             options = {"model.bridge": bridge, "model.prior": prior, "model.bundle_prior": False}
+            options |= {} if kind in AUGMENTED else {"model.augmentation": None}
             self.fit("adapter", cache, model, options | self._seeded(name, seed))
         shutil.rmtree(cache, ignore_errors=True)
         write_json(self._scores(kind, count, seed), self._test(C2RPipeline.from_pretrained(model, str(prior))))
 
     def _cache(self, folder: Path, kind: str, count: int, seed: int) -> None:
-        config = read_settings(["--config", str(shipped("configs/adapter/mini.yaml"))])
-        text_length, shape = config["model"]["init_args"]["text_length"], config["data"]["init_args"]
-        conditioner = Conditioner(self._bridge(count, seed), str(self.output / "prior"), text_length)
+        conditioner = Conditioner(self._bridge(count, seed), str(self.output / "prior"), self.adapter["text_length"])
         conditioner.place(Placement(best_device(), frozen_dtype(best_device())), experts=[])
-        clips = ClipDataModule(**shape | {"path": self.data / "clips", "seed": seed})
+        clips = ClipDataModule(**self.clip_shape | {"path": self.data / "clips", "seed": seed})
+        controls, num_clips = Controls(conditioner, clips, self.material), self.settings["clips"]["count"]
+        if kind in AUGMENTED and self.adapter["augmentation"]:
+            controls.augmentation = ControlAugmentation(**self.adapter["augmentation"])
         if kind == "pairs_only":
             pairs = PairDataModule(self.data / "pairs", clips.size, 1, seed=seed, max_images=count)
-            examples = from_pairs(conditioner, pairs, clips)
+            controls.write_cache(folder, controls.from_pairs(pairs, num_clips))
         else:
-            examples = from_clips(kind, conditioner, clips, self.settings["num_clips"])
-        write_cache(folder, examples, conditioner, clips)
+            controls.write_cache(folder, controls.from_clips(kind, num_clips))
 
     def _test(self, pipeline: C2RPipeline | None) -> dict[str, list[float]]:
-        """Return each measure for each held-out clip, as its mean over the looks."""
-        shards, scores = self.data / "held_out", []
-        for sample in ShardReader(shards, read_index(shards, "clips"), "test"):
-            real = np.stack(list(read_frames(sample["mp4"])))
-            videos = (look.video(real) for look in LOOKS.values())
-            made = (pipeline(video, sample["txt"].decode()).frames if pipeline else video for video in videos)
-            scores.append([fidelity(video, real, self.perceptual) for video in made])
-        return {c.key: [fmean(look[c.key] for look in clip) for clip in scores] for c in FIDELITY_COLUMNS}
+        """Return each measure for each held-out clip, as its mean over the clip's looks."""
+        scores = []
+        for seed, clip in enumerate(self.held_out):
+            videos = (
+                pipeline(coarse, clip.caption, seed=seed).frames if pipeline else coarse
+                for coarse in clip.coarse.values()
+            )
+            scores.append(mean_scores(clip.scores(video, self.perceptual) for video in videos))
+        return {column.key: [clip[column.key] for clip in scores] for column in self.columns}
 
     def _report(self) -> None:
-        seeds, keys = self.settings["seeds"], [column.key for column in FIDELITY_COLUMNS]
+        seeds, keys = self.settings["seeds"], [column.key for column in self.columns]
         runs = {
             title: [json.loads(self._scores(*arm, seed).read_bytes()) for seed in seeds]
             for title, arm in self.arms.items()
@@ -130,17 +135,19 @@ class Study(Workspace):
                 key: estimate(scores[ours][key] - scores[theirs][key]) for key in keys
             }
             for (ours, (our_kind, count)), (theirs, (kind, other)) in itertools.permutations(self.arms.items(), 2)
-            if our_kind == "decoded" and kind != our_kind and (other == count or kind not in NEED_PAIRS)
+            if our_kind == "decoded" and kind != our_kind and (other == count or kind in ("own", "oracle"))
         }
         notes = [
-            f"Generated from the true coarse videos of {len(runs[UNCHANGED][0]['psnr'])} unseen clips in "
-            f"{len(LOOKS)} looks, against the real videos. Each image has a pair in every look.",
-            f"Brackets hold 95% bootstrap intervals over the clips and {len(seeds)} seeds. A seed decides the images, "
-            "the clips, the bridge and the adapters; all share one decoder and one prior.",
+            f"Generated from the true coarse videos of {len(self.held_out)} unseen scenes, against the real videos. "
+            "Each image has a pair in every look.",
+            f"Brackets hold 95% bootstrap intervals over the scenes and {len(seeds)} seed{'s' * (len(seeds) > 1)}. A "
+            "seed decides the images, the bridge and the adapters; all share one decoder and one prior.",
         ]
+        if self.stacked("prior")[0]["hint"]["bridge"]:
+            notes.append(f"That prior took its hints from a bridge of {self.counts[-1]} images, which helps every row.")
         tables = [
-            Table("Adapters by their training control", "trained on", FIDELITY_COLUMNS, means, notes),
-            Table("The lead of decoded controls, clip by clip", "lead", FIDELITY_COLUMNS, leads, is_signed=True),
+            Table("Adapters by their training control", "trained on", self.columns, means, notes),
+            Table("The lead of decoded controls, scene by scene", "lead", self.columns, leads, is_signed=True),
         ]
         set_aside(self.stem.parent, [path.name for path in result_files(self.stem)])
         write_results(self.stem, {"scores": means, "leads": leads}, tables)

@@ -1,4 +1,4 @@
-"""A folder in which footage becomes shards and mini models, by the same code and configs as `prepare` and `fit`."""
+"""A folder in which shards and mini models are made, by the same code and configs as `prepare` and `fit`."""
 
 import gc
 import itertools
@@ -7,20 +7,19 @@ import math
 import shutil
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from c2r.console import say
-from c2r.experiments import samples
-from c2r.experiments.scenes import choose_scenes
+from c2r.experiments.footage import Footage
+from c2r.experiments.material import Material
+from c2r.experiments.world import World
 from c2r.files import STAGING, require_vacant, shipped, write_json
-from c2r.media.reading import VIDEO_SUFFIXES
-from c2r.prepare.recipes import load_recipe
-from c2r.prepare.sources import find_sources
-from c2r.training.launch import launch
+from c2r.training.launch import launch, read_settings
 
 PRODUCTS = (
-    *("footage", "data", "logs", "decoder", "bridge", "bridges", "prior", "model"),
+    *("data", "logs", "decoder", "bridge", "bridges", "prior", "model"),
     *("scores", "metrics.json", "report.html"),
 )
 Stages = dict[str, tuple[Path, Callable[[], None]]]
@@ -52,51 +51,61 @@ def claim(output: Path, kind: str, request: dict[str, Any]) -> None:
 
 
 class Workspace:
-    """One run. `settings` are as in configs/demo/full.yaml."""
+    """One run. `settings` are as in configs/demo/full.yaml. Without footage, it learns the procedural world."""
 
-    def __init__(self, output: Path, footage: Path | None, settings: Any, kind: str = "run") -> None:
-        self.output, self.settings, self.is_built_in = output, settings, footage is None
-        self.footage, self.data = footage or output / "footage", output / "data"
-        if footage is None:
-            train = sorted({Path(name).stem for name in [*samples.PHOTOGRAPHS, *samples.SHOTS]} - {*samples.HELD_OUT})
-            self.splits, files = {"train": train, "val": [], "test": samples.HELD_OUT}, None
-        else:
-            shown = settings["held_out"]
-            self.splits = choose_scenes(footage, shown["num_frames"] / shown["fps"], settings["max_test_scenes"])
-            files = [[s.name, s.path.stat().st_size, s.caption] for s in find_sources(footage, VIDEO_SUFFIXES)]
-        claim(output, kind, {"settings": settings, "splits": self.splits, "footage": files})
+    def __init__(
+        self, output: Path, footage: Path | None, settings: Any, kind: str = "run", has_own_pairs: bool = False
+    ) -> None:
+        """configs/world/ is stacked on the mini configs, unless the user's footage or pairs are learned."""
+        self.output, self.settings, self.data = output, settings, output / "data"
+        self.learns_world = not footage and not has_own_pairs
+        self.material: Material = Footage(footage, settings) if footage else World(settings)
+        claim(output, kind, {"settings": settings, "material": self.material.identity})
 
-    def cutting(self, *names: str) -> Stages:
-        """Return the stages that make the footage, and then any of `pairs`, `clips` and `held_out`."""
-        cuts = {name: (self.data / name, lambda name=name: self._cut(name)) for name in names}
-        return {"footage": (self.footage, lambda: samples.write_samples(self.footage)), **cuts}
+    def preparing(self, *kinds: str) -> Stages:
+        """Return the stages that make any of `pairs` and `clips`."""
+        return {kind: (self.data / kind, partial(self.material.prepare, kind, self.data / kind)) for kind in kinds}
 
-    def run(self, stages: Stages) -> None:
-        """Do whatever is not done."""
+    def run(self, stages: Stages, effort: Mapping[str, float] | None = None) -> None:
+        """Do whatever is not done. `effort` is about how long each stage takes, in any unit, to tell the time left."""
+        todo = {name: (effort or {}).get(name, 1) for name, (product, _) in stages.items() if not product.exists()}
+        started, total = time.monotonic(), sum(todo.values())
         for number, (name, (product, make)) in enumerate(stages.items(), 1):
-            say(f"[{number}/{len(stages)}] {name}{': already there' if product.exists() else ''}")
+            left, remark = sum(todo.values()), ": already there" if product.exists() else ""
+            if not remark and effort and left < total:
+                remark = (
+                    f" (about {math.ceil((time.monotonic() - started) * left / (total - left) / 60)} min left in all)"
+                )
+            say(f"[{number}/{len(stages)}] {name}{remark}")
             if not product.exists():
-                started = time.monotonic()
+                stage_started = time.monotonic()
                 make()
                 gc.collect()  # a Trainer and its module refer to each other
-                say(f"  took {time.monotonic() - started:.0f} s")
+                say(f"  took {time.monotonic() - stage_started:.0f} s")
+            todo.pop(name, None)
+
+    def configs(self, kind: str, overlays: Sequence[Path] = ()) -> list[str]:
+        """Return the arguments that stack this kind's configs."""
+        names = [f"{kind}/mini", *[f"world/{kind}"] * self.learns_world]
+        return [f"--config={path}" for path in (*(shipped(f"configs/{name}.yaml") for name in names), *overlays)]
 
     def fit(
         self, kind: str, shards: str | Path, export: Path, options: Mapping[str, Any], overlays: Sequence[Path] = ()
     ) -> None:
-        """Train by this kind's mini config. The run's own settings for the kind win over `options`."""
+        """Train by this kind's configs. The run's own settings for the kind win over `options`."""
         paths = {"data.path": shards, "model.export_dir": export, "trainer.default_root_dir": self.output / "logs"}
-        configs = [f"--config={path}" for path in (shipped(f"configs/{kind}/mini.yaml"), *overlays)]
-        given = {**paths, **options, **self.settings[kind]}
-        launch(["fit", *configs, *(f"--{key}={'null' if value is None else value}" for key, value in given.items())])
+        launch(["fit", *self.configs(kind, overlays), *_arguments({**paths, **options, **self.settings[kind]})])
 
-    def _cut(self, name: str) -> None:
-        settings = dict(self.settings[name])
-        if count := settings.pop("count", None):
-            scenes = [source.scene for source in find_sources(self.footage, VIDEO_SUFFIXES)]
-            settings["per_source"] = math.ceil(count / sum(scene in self.splits["train"] for scene in scenes))
-        recipes = ("pairs-filters", "mini/pairs") if name == "pairs" else ("folder", "mini/clips")
-        paths = {"input": str(self.footage), "output": str(self.data / name)}
-        splits = ["test"] if name == "held_out" else ["train", "val"]
-        configs = [shipped(f"data_recipes/{recipe}.yaml") for recipe in recipes]
-        load_recipe(configs, {**settings, **paths, **self.splits, "splits": splits}).run()
+    def stacked(self, kind: str) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Return the `init_args` of the model and of the data that `fit` would use."""
+        config = read_settings([*self.configs(kind), *_arguments(self.settings[kind])])
+        return config["model"]["init_args"], config["data"]["init_args"]
+
+    def fit_prior(self, bridge: Path) -> None:
+        """Train the prior. If its hint comes from a bridge, this is the one."""
+        options = {"model.hint.bridge": bridge} if self.stacked("prior")[0]["hint"]["bridge"] else {}
+        self.fit("prior", self.data / "clips", self.output / "prior", options)
+
+
+def _arguments(options: Mapping[str, Any]) -> list[str]:
+    return [f"--{key}={'null' if value is None else value}" for key, value in options.items()]

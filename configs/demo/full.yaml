@@ -1,17 +1,16 @@
-# What `c2r demo` adds to the mini configs and data recipes.
+# What `c2r demo` adds to the mini configs and data recipes. Every machine takes the same steps.
 
-# Each training stage may take its share of the time that is left, and then ends its schedule early. The shares
-# are about the seconds that two cores with bf16 instructions need, so there the step counts decide.
-time_limit: 840
-time_shares: {decoder: 38, bridge: 145, prior: 75, cache: 75, adapter: 255, report: 60}
+# `count` is the number of training samples. The other keys override the recipes that cut footage.
+pairs: {count: 2400, max_seconds: 20}
+clips: {count: 2400, max_seconds: 20}
 
-# Overrides of the data recipes. `count` is the number of training samples, spread evenly over the videos.
-pairs: {count: 3000, max_seconds: 20}
-clips: {count: 3000, max_seconds: 20}
-held_out: {fps: 16, num_frames: 33, per_source: 1, max_seconds: 20, drop: []}  # every test scene is scored
-max_test_scenes: 12
+# What is scored.
+held_out: {fps: 16, num_frames: 9}
+world: {split: test, num_scenes: 60}  # choose settings on `val`
+max_test_scenes: 12  # of footage
+seeds: {num_scenes: 4, num_seeds: 6, num_frames: 81}  # prompts that leave the colour to the seed
 
-# Overrides of configs/*/mini.yaml, as on the command line.
+# Overrides of configs/*/mini.yaml and configs/world/*.yaml, as on the command line.
 decoder: {}
 bridge: {}
 prior: {}

@@ -5,12 +5,13 @@ paper_batch_size: 16  # as much work as ours, which sees each of its 8 pairs twi
 # What is scored. A mini bridge is scored at the size that it trains at.
 size: [96, 64]
 held_out: {fps: 16, num_frames: 33}
-max_test_scenes: 12
+world: {split: test, num_scenes: 48}
+max_test_scenes: 12  # of footage
 vgg: timm/vgg16.tv_in1k
 
-# Overrides of the pairs recipe. `count` is the number of training images, spread evenly over the videos.
-pairs: {count: 3000, max_seconds: 20}
+# `count` is the number of training images. The other keys override the recipe that cuts footage.
+pairs: {count: 2400, max_seconds: 20}
 
-# Overrides of configs/*/mini.yaml, as on the command line. A slow machine ends each schedule early, at `max_time`.
-decoder: {trainer.max_time: "00:00:01:00"}
-bridge: {trainer.max_time: "00:00:03:00", trainer.limit_val_batches: 0}
+# Overrides of configs/*/mini.yaml and configs/world/*.yaml, as on the command line.
+decoder: {}
+bridge: {trainer.limit_val_batches: 0}

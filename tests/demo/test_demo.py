@@ -7,23 +7,23 @@ import numpy as np
 import pytest
 from omegaconf import OmegaConf
 
-from c2r import C2RAdapterModule
+from c2r import C2RAdapterModule, C2RPipeline
 from c2r.demo import comparison, run
+from c2r.demo.seeds import try_seeds
+from c2r.demo.verdict import ROWS, findings
 from c2r.errors import UserError
-from c2r.experiments import samples
-from c2r.experiments.scenes import choose_scenes
+from c2r.experiments.footage import choose_scenes
 from c2r.experiments.workspace import claim
+from c2r.experiments.world import World
 from c2r.files import shipped
-from c2r.media.reading import VIDEO_SUFFIXES, probe, read_frames
+from c2r.media.reading import probe
 from c2r.media.video import Video
-from c2r.models.bridge import Coarsener
 from c2r.models.perceptual import Perceptual
 from c2r.prepare.looks import LOOKS
-from c2r.prepare.recipes import load_recipe
-from c2r.prepare.sources import find_sources
+from c2r.world.appearance import WORDINGS
+from c2r.world.scene import Shot
 from tests import tiny
 
-ROWS = {"generated", "coarse_input", "wrong_control", "prior_only"}
 HOSTILE = "<script>alert(1)</script> {{ 7 * 7 }}"
 
 
@@ -31,16 +31,34 @@ HOSTILE = "<script>alert(1)</script> {{ 7 * 7 }}"
 def settings(root, monkeypatch):
     """The demo's own settings, with tiny models and two steps a stage."""
     monkeypatch.setattr(run, "Perceptual", lambda: Perceptual(str(root / "vgg")))
+    monkeypatch.setattr("c2r.demo.showcase.NUM_FRAMES", 5)
     settings = OmegaConf.to_container(OmegaConf.load(shipped("configs/demo/full.yaml")))
     settings["pairs"]["count"] = settings["clips"]["count"] = 6
-    settings["held_out"]["num_frames"] = 9
-    for name in run.EXPORTS:
-        made_here = ("model.decoder", "model.prior", "model.bridge")
-        options = {key: value for key, value in tiny.model_options(name, root).items() if key not in made_here}
-        settings[name] = {key: str(value) for key, value in options.items()}
-        settings[name] |= {"trainer.max_steps": 2, "data.batch_size": 2, "trainer.log_every_n_steps": 1}
-        settings[name] |= {"checkpoint.every_seconds": 0}
-    return settings
+    settings["held_out"]["num_frames"], settings["world"]["num_scenes"] = 2, 3
+    settings["seeds"] = {"num_scenes": 1, "num_seeds": 2, "num_frames": 5}
+    short = {"trainer.max_steps": 2, "trainer.log_every_n_steps": 1, "checkpoint.every_seconds": 0}
+    return settings | tiny.mini_settings(run.EXPORTS, root, **short)
+
+
+def videos_in(page):
+    sources = re.findall(r'(?:src|href)="([^"]*)"', page)
+    return [probe(base64.b64decode(source.removeprefix("data:video/mp4;base64,"))) for source in sources]
+
+
+@pytest.mark.smoke
+def test_the_worlds_demo_is_pair_free_uses_both_experts_and_opens_with_four_prompts(tmp_path, settings):
+    run.Demo(tmp_path, None, settings).complete()
+    assert not any("coarse" in key for sample in tiny.samples_of(tmp_path / "data/clips")["train"] for key in sample)
+    pipeline, calls = C2RPipeline.from_pretrained(tmp_path / "model"), []
+    for number, expert in pipeline.model.prior.experts.items():
+        expert.register_forward_hook(lambda *_, number=number: calls.append(number))
+    pipeline(tiny.panning_video(0, 1), "red shapes")
+    assert len(calls) > 2 and set(calls) == {0, 1}
+
+    metrics, page = json.loads((tmp_path / "metrics.json").read_text()), (tmp_path / "report.html").read_text("utf-8")
+    assert metrics["num_scenes"] == 3 and metrics["unseen_combinations"]["num_scenes"] == 1
+    assert len(videos_in(page.partition("<h2>")[0])) == 1 + 4
+    assert "The model barely follows the coarse video." in page
 
 
 @pytest.mark.smoke
@@ -62,46 +80,56 @@ def test_the_demo_picks_up_after_an_interruption_and_reports(root, tmp_path, set
     demo = run.Demo(output, footage, settings)
     demo.complete()
     assert steps == [0, 1, 1]
-    assert capsys.readouterr().err.count("already there") == 8
+    assert capsys.readouterr().err.count("already there") == 6
 
     for shards in ("pairs", "clips", "cache"):
         scenes = json.loads((output / "data" / shards / "index.json").read_text())["scenes"]
-        assert set(scenes["train"]) == set(tiny.SCENES) - set(demo.splits["test"])
+        assert set(scenes["train"]) == set(tiny.SCENES) - set(demo.material.splits["test"])
     metrics = json.loads((output / "metrics.json").read_text())
-    assert set(metrics) == ROWS | {"looks"} and set(metrics["looks"]) == set(LOOKS)
+    assert set(metrics) == {*ROWS, "looks", "num_scenes"} and set(metrics["looks"]) == set(LOOKS)
     for row in ROWS:
         for measure in ("psnr", "lpips"):
             assert metrics[row][measure] == pytest.approx(np.mean([s[row][measure] for s in metrics["looks"].values()]))
 
     page = (output / "report.html").read_text(encoding="utf-8")
-    assert "not the paper's quality" in page and ", ".join(demo.splits["test"]) in page
+    assert "not the paper's quality" in page and ", ".join(demo.material.splits["test"]) in page
     assert "<script" not in page and "&lt;script&gt;alert(1)&lt;/script&gt; {{ 7 * 7 }}" in page
     assert page.count("<polyline") == 4
-    sources = re.findall(r'(?:src|href)="([^"]*)"', page)
-    videos = [probe(base64.b64decode(source.removeprefix("data:video/mp4;base64,"))) for source in sources]
-    assert [(video.size, video.num_frames(16)) for video in videos] == [((8 * 98, 8 * 66), 9)] * 2
+    assert "does not beat a blur that learns nothing" in page
+    assert [video.num_frames(16) for video in videos_in(page)] == [2] * (1 + 1 + 2)
 
 
-def test_generation_is_driven_by_the_true_coarse_video_and_the_wrong_one_by_another_scenes(trained, tmp_path):
-    class Echo:
-        fps = 16
+class StandIn:
+    """A pipeline that answers with a function of the video, the prompt and the seed."""
 
-        def __call__(self, video, prompt, control=True):
-            return Video(video if control else np.zeros_like(video), 16)
+    fps = 16
 
-    settings = {
-        "input": str(trained / "footage"),
-        "output": str(tmp_path),
-        "size": [48, 32],
-        "num_frames": 17,
-    }
-    load_recipe([shipped("data_recipes/folder.yaml")], settings | {"test": 1}).run()
-    perceptual = Perceptual(str(trained / "vgg"))
-    scenes, metrics = comparison.compare(tmp_path, Echo(), Coarsener.load(trained / "bridge"), perceptual)
-    assert metrics["generated"] == metrics["coarse_input"]
-    assert metrics["wrong_control"]["psnr"] < metrics["generated"]["psnr"] - 5
-    errors = [np.mean((s.panels["flat-coarse"][0] / 255 - s.panels["flat-coarse"][1] / 255) ** 2) for s in scenes]
-    assert metrics["looks"]["flat-coarse"]["coarse_input"]["psnr"] == pytest.approx(np.mean(-10 * np.log10(errors)))
+    def __init__(self, answer):
+        self.answer = answer
+
+    def __call__(self, video, prompt, seed=0, control=True):
+        return Video(self.answer(video if control else np.zeros_like(video), prompt, seed), 16)
+
+
+def test_the_verdict_tells_a_perfect_model_from_one_that_copies_its_input(root, settings):
+    world, perceptual = World(settings), Perceptual(str(root / "vgg"))
+    clips, colours = list(world.held_out()), ["red", "blue"]
+    scenes = {coarse[0].tobytes(): clip.judge.scene for clip in clips for coarse in clip.coarse.values()}
+
+    def render(video, prompt, seed):
+        if not (scene := scenes.get(video[0].tobytes())):
+            return video
+        words = {"colour": colours[seed % 2]} | {
+            name: word for word in prompt.split() for name, values in WORDINGS.items() if word in values
+        }
+        return Shot(scene, (96, 64), len(video)).finished(scene.appearance._replace(**words))
+
+    for answer, is_good in ((render, True), (lambda video, *_: video, False)):
+        metrics = comparison.compare(clips, StandIn(answer), perceptual)[1]
+        metrics["no_colour"] = try_seeds(StandIn(answer), world.scenes()[:1], 2, 3)
+        verdict = [finding.holds for finding in findings(metrics)]
+        assert all(verdict) if is_good else not any(verdict[:4] + verdict[5:])
+    assert metrics["generated"] == metrics["coarse_input"] == metrics["wrong_prompt"] != metrics["wrong_control"]
 
 
 def test_another_run_is_moved_aside_and_a_foreign_folder_is_refused(tmp_path):
@@ -119,12 +147,3 @@ def test_another_run_is_moved_aside_and_a_foreign_folder_is_refused(tmp_path):
 def test_footage_too_short_to_hold_out_is_refused(root):
     with pytest.raises(UserError, match=r"0 of them 2\.00 s or longer"):
         choose_scenes(root / "footage", 2, 12)
-
-
-def test_the_built_in_footage_moves_without_cuts_and_its_held_out_scenes_are_long_enough(tmp_path):
-    samples.write_samples(tmp_path / "footage")
-    sources = {source.scene: source for source in find_sources(tmp_path / "footage", VIDEO_SUFFIXES)}
-    assert all(probe(sources[scene].path).num_frames(16) >= 33 for scene in samples.HELD_OUT)
-    for source in sources.values():
-        change = np.abs(np.diff(np.array(list(read_frames(source.path, size=(96, 64))), int), axis=0)).mean((1, 2, 3))
-        assert source.caption and change.mean() > 0.3 and change.max() < 35

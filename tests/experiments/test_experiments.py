@@ -4,6 +4,7 @@ import shlex
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 import torch
 
@@ -13,20 +14,24 @@ from c2r.data.pairs import PairDataModule
 from c2r.evaluation import paper
 from c2r.experiments import controls
 from c2r.experiments.flicker import PAPER_RECIPES
+from c2r.experiments.footage import Footage
+from c2r.experiments.world import World
 from c2r.files import shipped
+from c2r.media.reading import read_frames
 from c2r.models.conditioning import Conditioner
 from c2r.models.placement import Placement
+from c2r.prepare.looks import LOOKS
 from c2r.training.launch import read_settings
+from c2r.world.scene import Scene, Shot
 from tests import tiny
 
 
 def experiment(name, root, folder, *more, **settings):
     """The command line that runs an experiment with tiny models and one step a stage."""
-    for kind in ["decoder", "bridge", *["prior", "adapter"] * (name == "study")]:
-        made_here = ("model.decoder", "model.prior", "model.bridge")
-        options = {key: str(value) for key, value in tiny.model_options(kind, root).items() if key not in made_here}
-        settings[kind] = options | {"trainer.max_steps": 1, "data.batch_size": 2}
+    kinds = ["decoder", "bridge", *["prior", "adapter"] * (name == "study")]
+    settings |= tiny.mini_settings(kinds, root, **{"trainer.max_steps": 1})
     settings |= {"pairs": {"count": 6}, "held_out": {"num_frames": 2}, "vgg": str(root / "vgg")}
+    settings |= {"world": {"num_scenes": 3}}
     (folder / "tiny.yaml").write_text(json.dumps(settings))
     return ["experiment", name, *map(str, ["--config", folder / "tiny.yaml", "--output", folder / "out", *more])]
 
@@ -83,30 +88,41 @@ def test_at_paper_scale_nothing_trains_and_the_array_command_works(trained, tmp_
 
 
 @pytest.mark.smoke
-def test_the_study_scores_every_control(root, tmp_path, capsys):
-    small = {"seeds": [0], "num_images": [2], "num_clips": 2, "clips": {"count": 6}}
-    assert main(experiment("study", root, tmp_path, "--footage", root / "footage", **small)) == 0
+def test_the_study_scores_every_control_in_the_world(root, tmp_path, capsys):
+    assert main(experiment("study", root, tmp_path, num_images=[2], clips={"count": 2})) == 0
     scores, leads = json.loads((tmp_path / "out/study.json").read_bytes()).values()
     assert len(scores) == len(controls.CONTROLS) + 1 and len(leads) == len(controls.CONTROLS) - 1
     lead = scores["decoded controls, 2 images"]["psnr"]["mean"] - scores["true coarse videos (oracle)"]["psnr"]["mean"]
     assert leads["2 images: over true coarse videos (oracle)"]["psnr"]["mean"] == pytest.approx(lead)
-    assert {path.name for path in (tmp_path / "out/mini/data").iterdir()} == {"pairs", "clips", "held_out"}
+    assert set(scores["decoded controls, not augmented"]) == {"psnr", "lpips", "iou", "colour"}
+    assert {path.name for path in (tmp_path / "out/mini/data").iterdir()} == {"pairs", "clips"}
 
 
 def test_each_control_is_its_own_and_the_decoded_one_is_the_products(trained):
     conditioner = Conditioner(trained / "bridge", str(trained / "prior"), tiny.TEXT_LENGTH)
     conditioner.place(Placement(torch.device("cpu")), [])
     clips, kinds = ClipDataModule(trained / "clips", tiny.SIZE, 5, 1), ("raw", "decoded", "own", "oracle")
-    made = {kind: next(controls.from_clips(kind, conditioner, clips, 1)) for kind in kinds}
+    footage = Footage(trained / "footage", {"held_out": {"num_frames": 2, "fps": 16}, "max_test_scenes": 2})
+    maker = controls.Controls(conditioner, clips, footage)
+    made = {kind: next(maker.from_clips(kind, 1)) for kind in kinds}
     video, caption, _ = made["own"]
     assert all(torch.equal(one[0], video) for one in made.values())
     assert len({one[2].numpy().tobytes() for one in made.values()}) == 4
     products = (conditioner.control(conditioner(video, caption, look)["coarse"]) for look in conditioner.looks)
     assert any(torch.equal(made["decoded"][2], control) for control in products)
-    stills = list(
-        controls.from_pairs(conditioner, PairDataModule(trained / "pairs", tiny.SIZE, 1, max_images=2), clips)
-    )
-    assert len(stills) == 2 * 4 and all(torch.equal(v[0], v[4]) and text.endswith("room") for v, text, _ in stills)
+    stills = list(maker.from_pairs(PairDataModule(trained / "pairs", tiny.SIZE, 1, max_images=2), 8))
+    assert len(stills) == 8 and len({video.numpy().tobytes() for video, _, _ in stills}) == 2
+    assert all(torch.equal(video[0], video[4]) and text.endswith("room") for video, text, _ in stills)
+
+
+def test_the_oracles_blockout_is_the_twin_of_its_training_clip(tmp_path):
+    world = World({"pairs": {}, "clips": {"count": 2}})
+    world.prepare("clips", tmp_path / "clips")
+    for sample in tiny.samples_of(tmp_path / "clips")["train"]:
+        real, origin = np.stack(list(read_frames(sample["mp4"]))), json.loads(sample["json"])
+        shot = Shot(Scene.numbered("train", origin["number"], origin["seed"]), (96, 64), 5)
+        assert np.abs(real.astype(int) - shot.finished()).mean() < 4 and world.caption(origin) == sample["txt"].decode()
+        assert np.array_equal(world.true_coarse(real, origin, "clay"), shot.blockout("clay"))
 
 
 def test_a_mistyped_setting_is_refused(root, tmp_path, refused):
@@ -121,11 +137,18 @@ def test_uneven_twins_differ_from_the_filters_by_a_little_and_repeatably(root, t
         assert main(tiny.prepare("pairs-filters", root / "footage", tmp_path / name, *settings)) == 0
         examples = PairDataModule(tmp_path / name, tiny.SIZE, 1).examples("train")
         twins[name] = examples.first(5, "coarse").float()
-    exact = controls.LOOKS["flat-coarse"].video(examples.first(5, "real").movedim(1, -1).numpy())
+    exact = LOOKS["flat-coarse"].video(examples.first(5, "real").movedim(1, -1).numpy())
     assert torch.equal(twins["none"], torch.from_numpy(exact).movedim(-1, 1).float())
     assert torch.equal(twins["some"], twins["again"]) and 2 < (twins["some"] - twins["none"]).abs().mean() < 30
 
 
-def test_given_bridges_are_only_scored_by_default_on_the_built_in_held_out_scenes(trained, tmp_path, capsys):
+def test_given_bridges_are_only_scored_by_default_on_the_worlds_held_out_scenes(trained, tmp_path, capsys):
     assert main(experiment("flicker", trained, tmp_path, "--bridges", trained / "bridge")) == 0
     assert "3 videos" in capsys.readouterr().out and not (tmp_path / "out/mini").exists()
+
+
+def test_by_default_the_world_is_learned_and_scored_against_its_true_blockouts(root, tmp_path, capsys):
+    assert main(experiment("flicker", root, tmp_path, recipes=["none"])) == 0
+    assert "look clay" in capsys.readouterr().out
+    results = json.loads((tmp_path / "out/flicker.json").read_bytes())
+    assert list(results) == ["none", "true coarse"] and "psnr" in results["none"]
