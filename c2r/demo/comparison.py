@@ -13,7 +13,7 @@ from c2r.generation.pipeline import C2RPipeline
 from c2r.media.frames import Frames
 from c2r.models.perceptual import Perceptual
 
-BLUR_PIXELS, BLUR_SATURATION = 1.0, 0.7
+BLUR_PIXELS, BLUR_SATURATION = 1.0, 0.6
 """The blur with the best PSNR on training scenes of real footage."""
 
 type Generated = dict[tuple[str, str], Frames]

@@ -40,7 +40,9 @@ TEMPLATES = [
     "{colour} {noun}, {bare_ground}, {bare_light}",
     "{bare_ground} {bare_light} scene with {colour} {noun}",
 ]
-PLAIN_SHARE, LEFT_OUT_SHARE = 0.4, 0.1
+PLAIN_SHARE = 0.4
+LEFT_OUT_SHARES = {"colour": 0.3, "ground": 0.08, "light": 0.08}
+"""The shapes are a small part of the picture, so choosing their colour from the noise takes the most examples."""
 
 
 class Appearance(NamedTuple):
@@ -72,7 +74,7 @@ class Appearance(NamedTuple):
 
         words = {"noun": choose(NOUNS)}
         for name, value in self._asdict().items():
-            is_said = rng.random() >= LEFT_OUT_SHARE
+            is_said = rng.random() >= LEFT_OUT_SHARES[name]
             words |= {name: choose(WORDINGS[name][value]) * is_said, f"bare_{name}": value * is_said}
         clauses = (" ".join(clause.split()) for clause in choose(TEMPLATES).format(**words).split(","))
         text = ", ".join(filter(None, clauses))
