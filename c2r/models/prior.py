@@ -35,6 +35,8 @@ class Sampling:
         shift: The shift of the noise levels. By default, the one that the prior's scheduler was saved with.
         size: Generated videos have about as many pixels as this width and height. By default, as in training.
         apg_momentum: If set, guidance is adaptive projected guidance with this momentum, as the predecessor's is.
+        max_overlap_noise: The frames that a window shares with the last are never noised past this level. Below 1, the
+            first steps see them, and so keep what the prompt left open, such as a colour.
     """
 
     num_inference_steps: int = 50
@@ -44,6 +46,7 @@ class Sampling:
     shift: float | None = None
     size: tuple[int, int] | None = None
     apg_momentum: float | None = None
+    max_overlap_noise: float = 1.0
 
     def scheduler(self, saved: Any) -> Any:
         """Return the scheduler to use, given the prior's own."""
@@ -157,13 +160,15 @@ class VideoPrior:
         )
         self.pipeline.scheduler = sampling.scheduler(self.scheduler)
         pinned = noise[:, :, :0] if start is None else self.encode_video(start)
-        pinned_noise = noise[:, :, : pinned.shape[2]].clone()
+
+        def with_start(latents: Tensor, sigma: float) -> Tensor:
+            """Put the first latents on the straight path from their noise to the known start."""
+            known = torch.lerp(pinned, noise[:, :, : pinned.shape[2]], min(sigma, sampling.max_overlap_noise))
+            return torch.cat([known, latents[:, :, known.shape[2] :]], dim=2)
 
         def after_step(pipeline: WanPipeline, step: int, _: Tensor, state: dict[str, Tensor]) -> dict[str, Tensor]:
-            """Put the first latents back on the straight path from their noise to the known start."""
             on_step((step + 1) / sampling.num_inference_steps)
-            known = torch.lerp(pinned, pinned_noise, float(pipeline.scheduler.sigmas[step + 1]))
-            return {"latents": torch.cat([known, state["latents"][:, :, known.shape[2] :]], dim=2)}
+            return {"latents": with_start(state["latents"], float(pipeline.scheduler.sigmas[step + 1]))}
 
         is_guided = sampling.guidance_scale > 1
         guidance: Any = nullcontext()
@@ -179,7 +184,7 @@ class VideoPrior:
                 num_inference_steps=sampling.num_inference_steps,
                 guidance_scale=sampling.guidance_scale,
                 guidance_scale_2=None if self.boundary is None else sampling.guidance_scale_2,
-                latents=noise,
+                latents=with_start(noise, 1.0),
                 callback_on_step_end=after_step,
                 output_type="pt",
             ).frames

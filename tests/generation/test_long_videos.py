@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from c2r import C2RPipeline
 from c2r.generation.joins import ColourAnchor, Overlap, joined
-from c2r.models.tensors import to_frames
+from c2r.models.prior import Sampling
+from c2r.models.tensors import to_frames, to_tensor
 from tests import clips, tiny
 
 
@@ -77,6 +78,18 @@ def test_each_window_is_pinned_to_a_frame_of_the_one_before(pipeline, monkeypatc
     pipeline(tiny.panning_video(0, 11), "a room", num_inference_steps=2, hold_colour=False)
     assert starts[0] is None and len(starts) == 3
     assert all(np.array_equal(to_frames(s[0]), to_frames(r[0, 3:4])) for s, r in zip(starts[1:], results, strict=False))
+
+
+@pytest.mark.parametrize("level", [1.0, 0.25])
+def test_shared_frames_are_noised_no_further_than_asked(pipeline, level):
+    prior, seen = pipeline.model.prior, []
+    start = to_tensor(tiny.panning_video(0, 1)[None], prior.device)
+    with prior.experts[0].register_forward_pre_hook(lambda _, __, inputs: seen.append(inputs), with_kwargs=True):
+        for sampling, first in ((Sampling(1, 1.0), None), (Sampling(1, 1.0, max_overlap_noise=level), start)):
+            prior.sample(prior.encode_text([""]), tiny.SIZE, 5, sampling, torch.Generator().manual_seed(0), first)
+    noise, mixed = (inputs["hidden_states"].float() for inputs in seen)
+    assert torch.allclose(mixed[:, :, :1], level * noise[:, :, :1] + (1 - level) * prior.encode_video(start), atol=0.05)
+    assert torch.equal(mixed[:, :, 1:], noise[:, :, 1:])
 
 
 def test_nothing_bleeds_across_a_cut(pipeline):
