@@ -34,7 +34,7 @@ COMMANDS = {
     "plan": f"plan {ADAPTER}",
     "check": f"check {ADAPTER}",
     "fit": f"fit {ADAPTER} --trainer.max_steps {{count}}",
-    "coarsen": "coarsen long.mp4 --bridge demo/bridge --look flat-coarse --output out/a.mp4",
+    "coarsen": "coarsen long.mp4 --bridge demo/bridge --look clay --output out/a.mp4",
     "generate": "generate long.mp4 --model demo/model --prompt a --output out/a.mp4",
     "generate folder": "generate videos --model demo/model --prompt a --output out",
     "eval flicker": f"eval flicker --bridge demo/bridge --videos videos {SCORE}",

@@ -222,7 +222,7 @@ def mini_settings(names, root, **more):
         options = {key: str(value) for key, value in model_options(name, root).items() if key not in made_by_the_run}
         settings[name] = options | {"data.batch_size": 2, **more}
     if "prior" in settings:
-        settings["prior"] |= {"model.text_layers": 1, "model.codec.num_clips": 4}
+        settings["prior"] |= {"model.text_layers": 1, "model.codec.num_clips": 4, "model.codec.vgg": str(root / "vgg")}
     return settings
 
 

@@ -14,7 +14,6 @@ from c2r import C2RPipeline
 from c2r.data.shards import ShardReader, read_index
 from c2r.evaluation.curves import read_curves
 from c2r.evaluation.flicker import FlickerTable
-from c2r.evaluation.videos import Cut, VideoSet
 from c2r.files import shipped
 from c2r.media.frames import Frames
 from c2r.metrics.base import Clip
@@ -23,10 +22,11 @@ from c2r.models.tensors import to_frames, to_tensor, to_unit
 from c2r.prepare.looks import LOOKS
 from c2r.prepare.recipes import load_recipe
 from c2r.training.launch import launch
+from c2r.world.scene import Scene, Shot
 from tests import tiny
 
 NUM_CLIPS, NUM_STEPS = 75, 110
-"""A fortieth of the demo's clips and steps, so as many epochs."""
+"""Twelve epochs, as configs/adapter/mini.yaml takes over 3,000 clips."""
 
 CPU = torch.device("cpu")
 
@@ -35,7 +35,7 @@ def eval_flicker(_scratch: Path, demo: Path) -> Race:
     """Six pseudo-coarse videos of one real one, at the paper's 256×256."""
     table = FlickerTable({"demo": demo / "bridge"})
     bridge, stock = table.bridges["demo"], table.perceptual.lpips
-    _, real = next(VideoSet(demo / "data/held_out", 1).read(Cut((256, 256), 9)))
+    real = tiny.filmed("astronaut", 9, (256, 256))
     videos = [to_frames(bridge(to_tensor(real, table.device), look)) for look in bridge.looks]
     videos = (videos + [look.video(real) for look in LOOKS.values()])[:6]
 
@@ -111,13 +111,9 @@ def adapter_step(scratch: Path, demo: Path) -> Race:
 
 
 def generate(_scratch: Path, demo: Path) -> Race:
-    """The true coarse videos of the held-out scenes, with guidance, which the mini model leaves off by itself."""
-    shards = demo / "data/held_out"
-    samples = list(ShardReader(shards, read_index(shards, "clips"), "test"))
-    cases = [
-        (look.video(Cut((96, 64), 17).of(sample["mp4"])), sample["txt"].decode())
-        for sample, look in zip(samples, itertools.cycle(LOOKS.values()))
-    ]
+    """The clay blockouts of twelve held-out scenes, with guidance, which the mini model leaves off by itself."""
+    scenes = [Scene.numbered("test", number) for number in range(12)]
+    cases = [(Shot(scene, (96, 64), 17).blockout("clay"), scene.appearance.prompt()) for scene in scenes]
 
     def with_preset(name: str) -> Callable[[], list[Frames]]:
         pipeline = C2RPipeline.from_pretrained(demo / "model", preset=name)

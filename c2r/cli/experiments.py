@@ -26,7 +26,7 @@ def add_experiments(subparsers: Any) -> None:
     study.set_defaults(run=_study)
 
     for command, output in ((table, "runs/flicker"), (study, "runs/study")):
-        command.add_argument("--footage", type=Path, metavar="DIR", help="your own videos, one scene each")
+        command.add_argument("--footage", type=Path, metavar="DIR", help="your own videos; default: the demo's world")
         command.add_argument("--config", type=Path, action="append", default=[], help="settings; repeat to stack")
         command.add_argument("--output", type=Path, default=output, metavar="DIR", help="default: %(default)s")
 

@@ -32,8 +32,10 @@ def build_parser() -> argparse.ArgumentParser:
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
     demo = subparsers.add_parser("demo", help="run the whole method at mini scale and write a report")
-    demo.add_argument("--quick", action="store_true", help="finish in 3 minutes, not 15")
-    demo.add_argument("--footage", type=Path, metavar="DIR", help="your own videos, one scene each")
+    demo.add_argument("--quick", action="store_true", help="a quarter of the training, for a rough result")
+    demo.add_argument(
+        "--footage", type=Path, metavar="DIR", help="your own videos, one scene each; default: a 3D world"
+    )
     demo.add_argument("--output", type=Path, metavar="DIR", default=Path("runs/demo"), help="default: %(default)s")
     demo.set_defaults(run=commands.demo)
 

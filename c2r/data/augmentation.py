@@ -24,11 +24,13 @@ class ControlAugmentation:
             At 0, colours stay as they are.
         tone: How far each of five points on the tone curve may move, where black to white is 1.
         sharpen: The share of clips whose edges are made steeper, since a bridge draws them softer than a renderer.
+        desaturate: The share of clips that then turn grey. A flat-coloured control becomes clay in random greys.
     """
 
     colour: NonNegativeFloat = 0.7
     tone: ClosedUnitInterval = 0.25
     sharpen: ClosedUnitInterval = 0.8
+    desaturate: ClosedUnitInterval = 0.0
 
     def __call__(self, coarse: Tensor, seed: int) -> Tensor:
         """Map one clip, uint8 (frames, 3, height, width), to another."""
@@ -40,6 +42,8 @@ class ControlAugmentation:
         if self.colour:
             columns = (self.colour * torch.randn(3, 3, 1, 1, generator=generator)).to(pixels)
             chroma = (chroma[:, :, None] * columns).sum(1)
+        if torch.rand((), generator=generator) < self.desaturate:
+            chroma = chroma.mean(1, keepdim=True).expand_as(chroma)
         if self.tone:
             grey = self._tone_curve(generator).to(pixels)[(grey * 255).round().long()]
         return ((grey + chroma).clamp(0, 1) * 255).round().to(torch.uint8)

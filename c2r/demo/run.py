@@ -23,7 +23,7 @@ from c2r.prepare.recipes import load_recipe
 
 EXPORTS = {"decoder": "decoder", "bridge": "bridge", "prior": "prior", "adapter": "model"}
 """The folder that each training stage makes."""
-EFFORT = {"pairs": 3, "clips": 6, "decoder": 3, "bridge": 18, "prior": 24, "cache": 10, "adapter": 22, "report": 9}
+EFFORT = {"pairs": 3, "clips": 4, "decoder": 3, "bridge": 13, "prior": 29, "cache": 12, "adapter": 23, "report": 13}
 """About each stage's share of the time."""
 
 

@@ -61,8 +61,8 @@ class Study(Workspace):
             bridge = self._bridge(count, seed)
             stages[f"bridge, {count} images, seed {seed}"] = (bridge, partial(self._fit_bridge, count, seed))
         stages["prior"] = (self.output / "prior", partial(self.fit_prior, self._bridge(self.counts[-1], seeds[0])))
-        for seed, (title, arm) in itertools.product(seeds, self.arms.items()):
-            stages[f"{title}, seed {seed}"] = (self._scores(*arm, seed), partial(self._try, *arm, seed))
+        for seed, (title, (kind, count)) in itertools.product(seeds, self.arms.items()):
+            stages[f"{title}, seed {seed}"] = (self._scores(kind, count, seed), partial(self._try, kind, count, seed))
         return stages
 
     def complete(self) -> None:
@@ -101,7 +101,8 @@ class Study(Workspace):
     def _cache(self, folder: Path, kind: str, count: int, seed: int) -> None:
         conditioner = Conditioner(self._bridge(count, seed), str(self.output / "prior"), self.adapter["text_length"])
         conditioner.place(Placement(best_device(), frozen_dtype(best_device())), experts=[])
-        clips = ClipDataModule(**self.clip_shape | {"path": self.data / "clips", "seed": seed})
+        options: dict[str, Any] = self.clip_shape | {"path": self.data / "clips", "seed": seed}
+        clips = ClipDataModule(**options)
         controls, num_clips = Controls(conditioner, clips, self.material), self.settings["clips"]["count"]
         if kind in AUGMENTED and self.adapter["augmentation"]:
             controls.augmentation = ControlAugmentation(**self.adapter["augmentation"])

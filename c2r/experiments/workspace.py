@@ -56,7 +56,7 @@ class Workspace:
     def __init__(
         self, output: Path, footage: Path | None, settings: Any, kind: str = "run", has_own_pairs: bool = False
     ) -> None:
-        """configs/world/ is stacked on the mini configs, unless the user's footage or pairs are learned."""
+        """The overlays in configs/world/ or configs/footage/ are stacked on the mini configs."""
         self.output, self.settings, self.data = output, settings, output / "data"
         self.learns_world = not footage and not has_own_pairs
         self.material: Material = Footage(footage, settings) if footage else World(settings)
@@ -86,8 +86,8 @@ class Workspace:
 
     def configs(self, kind: str, overlays: Sequence[Path] = ()) -> list[str]:
         """Return the arguments that stack this kind's configs."""
-        names = [f"{kind}/mini", *[f"world/{kind}"] * self.learns_world]
-        return [f"--config={path}" for path in (*(shipped(f"configs/{name}.yaml") for name in names), *overlays)]
+        own = shipped("configs/world" if self.learns_world else "configs/footage").glob(f"{kind}.yaml")
+        return [f"--config={path}" for path in (shipped(f"configs/{kind}/mini.yaml"), *own, *overlays)]
 
     def fit(
         self, kind: str, shards: str | Path, export: Path, options: Mapping[str, Any], overlays: Sequence[Path] = ()

@@ -47,18 +47,19 @@ class BlockCodec(ModelMixin, ConfigMixin):
 
     def decode(self, latents: Tensor, return_dict: bool = True) -> DecoderOutput | tuple[Tensor]:
         """Map (batch, z_dim, k + 1, rows, columns) back to pixels."""
-        t, s = self.config.scale_factor_temporal, self.config.scale_factor_spatial
-        blocks = self.decode_blocks(latents).unflatten(-1, (3, t, s, s))
-        video = blocks.permute(0, 4, 1, 5, 2, 6, 3, 7).flatten(6, 7).flatten(4, 5).flatten(2, 3)
-        video = video[:, :, t - 1 :].clamp(-1, 1)
+        video = self.synthesize(latents).clamp(-1, 1)
         return DecoderOutput(sample=video) if return_dict else (video,)
 
-    def decode_blocks(self, latents: Tensor) -> Tensor:
-        """Map latents to what `blocks` gives of their video, not yet clipped."""
+    def synthesize(self, latents: Tensor) -> Tensor:
+        """Decode without clipping, so that every pixel has a gradient."""
+        t, s = self.config.scale_factor_temporal, self.config.scale_factor_spatial
         neighbourhoods = _neighbourhoods(latents.movedim(1, -1))
         with full_precision(latents.device):
             blocks = self.synthesis(neighbourhoods)
-        return blocks if self.refining is None else blocks + self.refining(neighbourhoods)
+        if self.refining is not None:
+            blocks = blocks + self.refining(neighbourhoods)
+        video = blocks.unflatten(-1, (3, t, s, s)).permute(0, 4, 1, 5, 2, 6, 3, 7)
+        return video.flatten(6, 7).flatten(4, 5).flatten(2, 3)[:, :, t - 1 :]
 
     def fit(self, videos: Tensor, whitening: float, deviation: float, noise: float) -> None:
         """Fit both directions to clips of shape (batch, 3, 4k + 1, height, width) in [-1, 1].

@@ -85,8 +85,11 @@ class Networks:
                 return encoder, decoder, base.new_heads(settings["looks"])
         encoder, decoder = self.decoder(settings["decoder"])
         shape = settings["looks"], settings["head_width"], 0, ContextShape.described(settings["context"])
+        backbone = self.encoder(encoder.spec)
+        if not settings.get("train_backbone", True):
+            backbone.requires_grad_(False)
         with torch.device("meta"):
-            return encoder, decoder, Bridge(self.encoder(encoder.spec), *shape)
+            return encoder, decoder, Bridge(backbone, *shape)
 
     def wan(self, name: str, dtype: torch.dtype) -> EmptyWan:
         """Build a prior."""

@@ -89,7 +89,7 @@ def prior_workload(networks: Networks, model: Settings, data: Settings) -> Workl
     if refining := wan.vae.refining:
         trainable.append(refining.requires_grad_(True))
         latents = hints.new_empty(model["codec"]["num_refined_clips"], *_latent_shape(wan, data))[: data["batch_size"]]
-        costs["refiner"] = measure(lambda: wan.vae.decode_blocks(latents).mean().backward())
+        costs["refiner"] = measure(lambda: wan.vae.synthesize(latents).mean().backward())
     if settings.bridge:
         frozen += networks.bridge(str(settings.bridge))[1:]
         networks.assumptions.append("The bridge's hints are remembered, so making them in the first epoch is left out.")

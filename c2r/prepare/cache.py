@@ -68,7 +68,7 @@ class CacheRecipe(Recipe):
         ]
         shape = {"size": self.size, "num_frames": self.num_frames, "fps": self.clips.fps, "control": self.control}
         settings = {"kind": "cache", **shape, "made_with": self.conditioner.identity}
-        inputs = [self.conditioner.identity, [shard["sha256"] for shard in index["shards"]]]
+        inputs: list[object] = [self.conditioner.identity, [shard["sha256"] for shard in index["shards"]]]
         if self.augmentation and self.control == "features":
             settings["augmentation"] = self.augmentation
             inputs.append(self.augmentation)

@@ -88,6 +88,7 @@ class R2CBridge(Trainable):
         runtime: Runtime | None = None,
         extends: Path | None = None,
         context: ContextShape | None = None,
+        train_backbone: bool = True,
     ) -> None:
         """Start the backbone as a copy of the encoder.
 
@@ -105,6 +106,7 @@ class R2CBridge(Trainable):
             extends: An exported bridge to add `looks` to. Only their heads train, so its own looks stay as they are.
                 Its decoder, head width, number of colours and context take the place of those given here.
             context: Convolutions between the backbone and the heads, for a backbone of few blocks.
+            train_backbone: If false, only the context and the heads learn, which about halves the cost of a step.
         """
         super().__init__(optimization, export_dir, runtime)
         self.homography, self.weights = homography or Homography(), loss or BridgeLoss()
@@ -115,6 +117,8 @@ class R2CBridge(Trainable):
             self.hold_frozen(perceptual=Perceptual(self.weights.vgg))
         if self.base is None:
             self.bridge = Bridge(DinoEncoder(self.encoder.spec).train(), looks, head_width, num_colours, context)
+            if not train_backbone:
+                self.bridge.backbone.requires_grad_(False)
         elif known := [look for look in looks if look in self.base.looks]:
             raise UserError(f"{extends} already has the look '{known[0]}'; name only new ones in `model.looks`.")
         else:

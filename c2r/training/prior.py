@@ -18,9 +18,11 @@ from c2r.errors import UserError
 from c2r.models.codec import BlockCodec
 from c2r.models.exports import licences, write_export
 from c2r.models.layers import ContextShape
+from c2r.models.perceptual import VGG_WEIGHTS, Perceptual
 from c2r.models.placement import Placement
 from c2r.models.pretrained import fingerprint, loading, without_bars
 from c2r.models.prior import Sampling, VideoPrior, to_vae_input
+from c2r.models.tensors import to_unit
 from c2r.training.base import Trainable
 from c2r.training.flow import RectifiedFlow
 from c2r.training.hint import Hint, HintSettings, PseudoCoarseClips
@@ -44,6 +46,8 @@ class CodecSettings:
         noise: The error in the latents that the decoder expects.
         refiner: If set, the decoder has these convolutions, which learn from the experts' own estimates.
         num_refined_clips: How many of a device's batch they learn from.
+        lpips: Weight of LPIPS in their loss, on one frame a step in the last third of the run. It sharpens edges.
+        vgg: A hub id or folder with VGG-16's weights, for that term.
     """
 
     channels: int = 16
@@ -53,6 +57,8 @@ class CodecSettings:
     noise: float = 0.1
     refiner: ContextShape | None = None
     num_refined_clips: int = 4
+    lpips: float = 0.0
+    vgg: str = VGG_WEIGHTS
 
     def build(self) -> BlockCodec:
         """Return the codec, not yet fitted."""
@@ -74,6 +80,7 @@ class PriorRecipe(Trainable):
 
     prior: VideoPrior
     pseudo_coarse: PseudoCoarseClips | None
+    perceptual: Perceptual | None
 
     def __init__(
         self,
@@ -123,6 +130,7 @@ class PriorRecipe(Trainable):
         channels, self.codec, self.tied_share = self.codec_settings.channels, self.codec_settings.build(), tied_share
         config = expert_config(num_layers, num_heads, head_dim, ffn_dim, channels, encoder.config.d_model)
         self.experts = nn.ModuleList(WanTransformer3DModel(**config) for _ in range(2))
+        self.hold_frozen(perceptual=Perceptual(self.codec_settings.vgg) if self.codec_settings.lpips else None)
         hint = hint or HintSettings()
         self.hold_frozen(pseudo_coarse=PseudoCoarseClips(hint.bridge, hint.look) if hint.bridge else None)
         hint_channels = self.codec.analysis.in_features if hint.bridge else channels
@@ -154,6 +162,8 @@ class PriorRecipe(Trainable):
         self.prior.pipeline.text_encoder.to(placement.device)
         if self.pseudo_coarse:
             self.pseudo_coarse.coarsener.to(placement.device)
+        if self.perceptual:
+            self.perceptual.to(placement.device)
 
     def configure_callbacks(self) -> list[Callback]:
         return [TiedExperts(list(self.experts), self.tied_share), *super().configure_callbacks()]
@@ -178,8 +188,13 @@ class PriorRecipe(Trainable):
     def _refiner_loss(self, video: Tensor, latents: Tensor, estimate: Tensor, seeds: list[int]) -> Tensor:
         """Decode points between the true latents and the estimate, so that the decoder serves for both."""
         shares = torch.stack([torch.rand(1, 1, 1, 1, generator=generator_for(seed, "refiner")) for seed in seeds])
-        decoded = self.codec.decode_blocks(torch.lerp(latents, estimate, shares.to(latents)))
-        return F.l1_loss(decoded, self.codec.blocks(to_vae_input(video)))
+        decoded = self.codec.synthesize(torch.lerp(latents, estimate, shares.to(latents)))
+        decoded, real = decoded.transpose(1, 2) / 2 + 0.5, to_unit(video)
+        loss = F.l1_loss(decoded, real)
+        if self.perceptual and self.training and self.global_step >= 2 / 3 * self.trainer.max_steps:
+            frame = seeds[0] % real.shape[1]
+            loss = loss + self.codec_settings.lpips * self.perceptual(decoded[:1, frame], real[:1, frame]).mean()
+        return loss
 
     def predict_step(self, batch: Batch) -> Tensor:
         """Return a video sampled from each caption."""

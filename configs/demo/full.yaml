@@ -1,12 +1,12 @@
 # What `c2r demo` adds to the mini configs and data recipes. Every machine takes the same steps.
 
 # `count` is the number of training samples. The other keys override the recipes that cut footage.
-pairs: {count: 2400, max_seconds: 20}
-clips: {count: 2400, max_seconds: 20}
+pairs: {count: 2000, max_seconds: 20}
+clips: {count: 1600, max_seconds: 20}
 
 # What is scored.
 held_out: {fps: 16, num_frames: 9}
-world: {split: test, num_scenes: 60}  # choose settings on `val`
+world: {split: test, num_scenes: 54}  # choose settings on `val`
 max_test_scenes: 12  # of footage
 seeds: {num_scenes: 4, num_seeds: 6, num_frames: 81}  # prompts that leave the colour to the seed
 

@@ -10,7 +10,7 @@ max_test_scenes: 12  # of footage
 vgg: timm/vgg16.tv_in1k
 
 # `count` is the number of training images. The other keys override the recipe that cuts footage.
-pairs: {count: 2400, max_seconds: 20}
+pairs: {count: 2000, max_seconds: 20}
 
 # Overrides of configs/*/mini.yaml and configs/world/*.yaml, as on the command line.
 decoder: {}

@@ -3,14 +3,15 @@ model:
   init_args:
     widths: {control: 512, fusion: 192}
     context: {width: 96, depth: 6}
-    augmentation: {colour: 0.7, tone: 0.25, sharpen: 0.8}
+    augmentation: {colour: 0.7, tone: 0.25, sharpen: 0.8, desaturate: 0.25}
     text_length: 24
     tied_share: 0.9
     shift: 20.0
-    sampling: {num_inference_steps: 5}  # four by the high-noise expert, and the last by the other
-    optimization: {learning_rate: 5.0e-3, muon_rate: 0.02, weight_decay: 0.1}
+    # Four steps by the high-noise expert, and the last by the other.
+    sampling: {num_inference_steps: 5, guidance_scale: 1.2, max_overlap_noise: 0.7}
+    optimization: {learning_rate: 5.0e-3, muon_rate: 0.02, weight_decay: 0.1, num_muon_iterations: 3}
 
 trainer:
   max_steps: 1600
   val_check_interval: 400
-  limit_val_batches: 2
+  limit_val_batches: 1

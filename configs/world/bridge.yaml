@@ -4,14 +4,16 @@ model:
     looks: [clay, flat, outlines]
     head_width: 256
     num_colours: 0
-    context: {width: 128, depth: 5}
-    loss: {lpips: 0, consistency: 0}
-    optimization: {muon_rate: 0.015}
+    train_backbone: false
+    context: {width: 160, depth: 6}
+    homography: {strength: 0}  # each pair is seen less than twice
+    loss: {rgb: 3.0, lpips: 0, consistency: 0}
+    optimization: {muon_rate: 0.02, num_muon_iterations: 3}
 
 data:
-  init_args: {batch_size: 16}
+  init_args: {batch_size: 12}
 
 trainer:
-  max_steps: 480
-  val_check_interval: 160
-  limit_val_batches: 2
+  max_steps: 600
+  val_check_interval: 200
+  limit_val_batches: 1

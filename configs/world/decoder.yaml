@@ -4,5 +4,5 @@ model:
     width: 96
 
 trainer:
-  max_steps: 400
-  val_check_interval: 200
+  max_steps: 250
+  val_check_interval: 125

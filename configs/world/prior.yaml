@@ -10,9 +10,9 @@ model:
     hint: {share: 0.95, noise: 0, bridge: runs/mini/bridge, look: flat, context: {width: 64, depth: 3}}
     tied_share: 0.9
     shift: 20.0
-    optimization: {learning_rate: 4.0e-3, muon_rate: 0.03}
+    optimization: {learning_rate: 4.0e-3, muon_rate: 0.03, num_muon_iterations: 3}
 
 trainer:
   max_steps: 1200
-  val_check_interval: 400
-  limit_val_batches: 2
+  val_check_interval: 300
+  limit_val_batches: 1

@@ -32,3 +32,9 @@ def test_the_colours_are_not_given_away():
     red = torch.tensor([160, 100, 100], dtype=torch.uint8).view(1, 3, 1, 1)
     assert 0.4 < sum(redness(ControlAugmentation()(red, seed)) > 0 for seed in range(300)) / 300 < 0.6
     assert torch.equal(ControlAugmentation(colour=0, tone=0, sharpen=0)(CLIP, 0), CLIP)
+
+
+@given(seeds)
+def test_a_desaturated_clip_is_grey(seed):
+    grey = ControlAugmentation(desaturate=1)(CLIP, seed)
+    assert torch.equal(grey, grey[:, :1].expand_as(grey))

@@ -7,6 +7,7 @@ from safetensors.torch import load_file
 from c2r import C2RPipeline
 from c2r.cli.main import main
 from c2r.models.bridge import Coarsener
+from c2r.models.encoder import DinoEncoder
 from c2r.models.layers import ContextShape, grid_context
 from c2r.training.launch import launch
 from tests import tiny
@@ -31,6 +32,16 @@ def test_a_bridges_context_is_exported_and_kept_when_a_look_is_added(trained, tm
     one, two = (Coarsener.load(tmp_path / name / "export") for name in ("one", "two"))
     video = torch.from_numpy(tiny.panning_video(0, 2)).movedim(-1, 1)
     assert one.bridge.context.out.weight.any() and torch.equal(one(video, "flat-coarse"), two(video, "flat-coarse"))
+
+
+@pytest.mark.parametrize("is_trained", [True, False])
+def test_a_bridges_backbone_can_stay_the_encoder(trained, tmp_path, is_trained):
+    options = {"model__train_backbone": is_trained, "model__loss__lpips": 0}
+    assert main(tiny.command("fit", "bridge", trained, tmp_path, **options)) == 0
+    coarsener = Coarsener.load(tmp_path / "export")
+    encoder = DinoEncoder(coarsener.bridge.backbone.spec)
+    same = map(torch.equal, coarsener.bridge.backbone.parameters(), encoder.parameters())
+    assert all(same) != is_trained
 
 
 @pytest.mark.parametrize("share", [0.5, 1])
