@@ -23,7 +23,7 @@ from c2r.prepare.recipes import load_recipe
 
 EXPORTS = {"decoder": "decoder", "bridge": "bridge", "prior": "prior", "adapter": "model"}
 """The folder that each training stage makes."""
-EFFORT = {"pairs": 3, "clips": 4, "decoder": 3, "bridge": 13, "prior": 29, "cache": 12, "adapter": 23, "report": 13}
+EFFORT = {"pairs": 2, "clips": 4, "decoder": 2, "bridge": 10, "prior": 32, "cache": 11, "adapter": 27, "report": 12}
 """About each stage's share of the time."""
 
 

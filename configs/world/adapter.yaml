@@ -7,11 +7,11 @@ model:
     text_length: 24
     tied_share: 0.9
     shift: 20.0
-    # Four steps by the high-noise expert, and the last by the other.
-    sampling: {num_inference_steps: 5, guidance_scale: 1.2, max_overlap_noise: 0.7}
+    # Three steps by the high-noise expert, and the last by the other.
+    sampling: {num_inference_steps: 4, shift: 14.0, guidance_scale: 1.2, max_overlap_noise: 0.8}
     optimization: {learning_rate: 5.0e-3, muon_rate: 0.02, weight_decay: 0.1, num_muon_iterations: 3}
 
 trainer:
-  max_steps: 1600
-  val_check_interval: 400
+  max_steps: 2200
+  val_check_interval: 550
   limit_val_batches: 1

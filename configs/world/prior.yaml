@@ -13,6 +13,6 @@ model:
     optimization: {learning_rate: 4.0e-3, muon_rate: 0.03, num_muon_iterations: 3}
 
 trainer:
-  max_steps: 1200
-  val_check_interval: 300
+  max_steps: 1500
+  val_check_interval: 375
   limit_val_batches: 1
