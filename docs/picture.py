@@ -1,43 +1,42 @@
-"""Make the README's picture: `python docs/picture.py` runs the demo on public-domain and CC0 photographs alone."""
+"""Make the README's animation from the demo's model: `python docs/picture.py runs/demo/model`."""
 
+import sys
 from pathlib import Path
 
+from PIL import Image, ImageDraw, ImageFont
+
+from c2r import C2RPipeline
 from c2r.cli.quiet import quiet_libraries
+from c2r.demo.showcase import Showcase, world_showcase
+from c2r.world.scene import Scene
 
-OUTPUT, PICTURE = Path("runs/picture"), Path(__file__).with_name("demo.png")
-TRAINED = ["brick.png", "camera.png", "cell.png", "clock_motion.png", "coffee.png", "grass.png", "gravel.png"]
-TRAINED += ["hubble_deep_field.jpg", "retina.jpg", "rocket.jpg"]
-SHOWN = {"astronaut.png": "outlined-coarse", "chelsea.png": "flat-coarse"}
-"""scikit-image's files. Those that are shown are held out."""
+PICTURE = Path(__file__).with_name("demo.webp")
+PANEL, GAP, CAPTION = (240, 160), 6, 22
 
 
-def main() -> None:
-    """Train, unless that is done, and show the middle frame of each held-out clip."""
-    from c2r import C2RPipeline
-    from c2r.demo.comparison import compare
-    from c2r.demo.run import Demo
-    from c2r.experiments import samples
-    from c2r.experiments.settings import stack
-    from c2r.files import shipped
-    from c2r.media.sheets import write_sheet
-    from c2r.models.bridge import Coarsener
-    from c2r.models.perceptual import Perceptual
+def draw(showcase: Showcase, number: int) -> Image.Image:
+    """Lay out one frame: the blockout at twice the size, and beside it the four results."""
+    (width, height), (coarse, results) = PANEL, showcase
+    step_x, step_y, font = width + GAP, height + CAPTION, ImageFont.load_default(14)
+    left = 3 * (2 * height + CAPTION) // 2 + GAP
+    panels = {"input: a grey blockout": (coarse, (0, 0), (left - GAP, 2 * height + CAPTION))}
+    for place, (prompt, video) in enumerate(results.items()):
+        panels[prompt] = (video, (left + place % 2 * step_x, place // 2 * step_y), PANEL)
+    sheet = Image.new("RGB", (left + 2 * step_x - GAP, 2 * step_y), "white")
+    for label, (video, (x, y), size) in panels.items():
+        sheet.paste(Image.fromarray(video[number]).resize(size, Image.Resampling.BICUBIC), (x, y))
+        ImageDraw.Draw(sheet).text((x + 2, y + size[1] + 2), label, "black", font)
+    return sheet
 
-    for name in [*TRAINED, *SHOWN]:
-        samples.film(name, OUTPUT / "footage")
-    demo = Demo(OUTPUT / "demo", OUTPUT / "footage", stack(shipped("configs/demo/full.yaml"), []))
-    demo.splits = {"train": [Path(n).stem for n in TRAINED], "val": [], "test": [Path(n).stem for n in SHOWN]}
-    demo.complete()
 
-    models = C2RPipeline.from_pretrained(demo.output / "model"), Coarsener.load(demo.output / "bridge"), Perceptual()
-    cells = []
-    for scene in sorted(compare(demo.data / "held_out", *models)[0], key=lambda scene: scene.name):
-        real, coarse, _, generated = scene.panels[SHOWN[f"{scene.name}.png"]]
-        panels = {"coarse input": coarse, "generated from it": generated, "real, never trained on": real}
-        cells += [(label, video[len(video) // 2].repeat(3, 0).repeat(3, 1)) for label, video in panels.items()]
-    write_sheet(PICTURE, cells, columns=3)
+def main(model: str) -> None:
+    """Show what opens the demo's report."""
+    pipeline = C2RPipeline.from_pretrained(model)
+    showcase = world_showcase(pipeline, Scene.numbered("test", 0))
+    first, *rest = (draw(showcase, number) for number in range(len(showcase[0])))
+    first.save(PICTURE, save_all=True, append_images=rest, duration=round(1000 / pipeline.fps), loop=0, quality=80)
 
 
 if __name__ == "__main__":
     with quiet_libraries():
-        main()
+        main(*sys.argv[1:])
