@@ -8,7 +8,6 @@ from PIL import Image, ImageDraw, ImageFont
 from c2r import C2RPipeline
 from c2r.cli.quiet import quiet_libraries
 from c2r.demo.showcase import Showcase, world_showcase
-from c2r.world.scene import Scene
 
 PICTURE = Path(__file__).with_name("demo.webp")
 PANEL, GAP, CAPTION = (240, 160), 6, 22
@@ -32,7 +31,7 @@ def draw(showcase: Showcase, number: int) -> Image.Image:
 def main(model: str) -> None:
     """Show what opens the demo's report."""
     pipeline = C2RPipeline.from_pretrained(model)
-    showcase = world_showcase(pipeline, Scene.numbered("test", 0))
+    showcase = world_showcase(pipeline)
     first, *rest = (draw(showcase, number) for number in range(len(showcase[0])))
     first.save(PICTURE, save_all=True, append_images=rest, duration=round(1000 / pipeline.fps), loop=0, quality=80)
 

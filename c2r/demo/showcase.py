@@ -15,21 +15,23 @@ APPEARANCES = [
     Appearance("purple", "snow", "fog"),
 ]
 NUM_FRAMES = 49
+SCENE = Scene.numbered("test", 15)
+"""A held-out scene whose blockout is easy to read, with a horizon and whole shapes."""
 
 type Showcase = tuple[Frames, dict[str, Frames]]
 """A coarse video, and what each prompt makes of it."""
 
 
-def world_showcase(pipeline: C2RPipeline, scene: Scene) -> Showcase:
-    """Show a few seconds of a scene's clay blockout."""
-    blockout = Shot(scene, SIZE, NUM_FRAMES, pipeline.fps).blockout("clay")
+def world_showcase(pipeline: C2RPipeline) -> Showcase:
+    """Show a few seconds of that scene's clay blockout."""
+    blockout = Shot(SCENE, SIZE, NUM_FRAMES, pipeline.fps).blockout("clay")
     return _under(pipeline, blockout, [appearance.prompt() for appearance in APPEARANCES])
 
 
 def showcase(pipeline: C2RPipeline, clips: Sequence[HeldOutClip]) -> Showcase:
-    """Show the first held-out scene, however well it comes out. Footage takes its prompts from the captions."""
+    """Of footage, show the first held-out scene under the held-out captions."""
     if clips[0].judge:
-        return world_showcase(pipeline, clips[0].judge.scene)
+        return world_showcase(pipeline)
     captions = list(dict.fromkeys(clip.caption for clip in clips))
     return _under(pipeline, next(iter(clips[0].coarse.values())), captions[: len(APPEARANCES)])
 

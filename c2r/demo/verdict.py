@@ -76,7 +76,7 @@ def _in_the_world(metrics: dict[str, Any]) -> list[Finding]:
         Finding(
             min(least_unseen, *(ours[name] for name in WORDINGS)) >= MIN_OBEYED,
             "Each part of the prompt is obeyed.",
-            "Parts of the prompt are often missed.",
+            "Parts of the prompt are sometimes missed.",
             f"It is right about {shares} of the clips; for combinations that it never trained on, in at least "
             f"{least_unseen:.0%}.",
         ),

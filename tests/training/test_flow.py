@@ -52,5 +52,5 @@ def test_training_and_the_stock_pipeline_give_a_timestep_to_the_same_expert(prio
     adapters = Adapters([0, 1], 4, 48, AdapterWidths(8, 8))
     monkeypatch.setattr(RectifiedFlow, "draw_sigma", lambda *_: timestep / 1000)
     with adapters.steering(prior.experts, torch.randn(1, 1, 2, 3, 4)):
-        RectifiedFlow(prior, 5)._loss(expert, torch.ones(1, 4, 1, 4, 6), text, [0]).backward()
+        RectifiedFlow(prior, 5)._denoise(expert, torch.ones(1, 4, 1, 4, 6), text, [0])[0].backward()
     assert adapters[str(expert)].control.mlp.out.weight.grad.any()
