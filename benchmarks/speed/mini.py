@@ -111,7 +111,7 @@ def adapter_step(scratch: Path, demo: Path) -> Race:
 
 
 def generate(_scratch: Path, demo: Path) -> Race:
-    """The clay blockouts of twelve held-out scenes, with guidance, which the mini model leaves off by itself."""
+    """The clay blockouts of twelve held-out scenes, with stronger guidance than the mini model's own."""
     scenes = [Scene.numbered("test", number) for number in range(12)]
     cases = [(Shot(scene, (96, 64), 17).blockout("clay"), scene.appearance.prompt()) for scene in scenes]
 
