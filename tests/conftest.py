@@ -52,7 +52,7 @@ def trained(root):
 @pytest.fixture(scope="session")
 def paper(root):
     """`root`, with `paper-bridge`, from two steps of the paper's config on the tiny DINOv3 and RAE decoder."""
-    options = {"model__export_dir": root / "paper-bridge", "trainer__max_steps": 2}
+    options = {"model__export_dir": root / "paper-bridge", "trainer__max_steps": 2, "trainer__precision": "32-true"}
     assert main(tiny.command("fit", "bridge", root, root / "paper-runs", "paper", **options)) == 0
     return root
 

@@ -204,7 +204,12 @@ def model_options(name, root, is_mini=True):
         return options[name] | common
     options = {
         "decoder": {"model.encoder.name": root / "dino", "model.width": 16},
-        "bridge": {"model.decoder": root / "decoder", "model.loss.vgg": root / "vgg", "model.head_width": 32},
+        "bridge": {
+            "model.decoder": root / "decoder",
+            "model.loss.vgg": root / "vgg",
+            "model.head_width": 32,
+            "model.num_colours": 16,
+        },
         "prior": {"model.text_encoder": root / "t5", "model.num_heads": 2, "model.ffn_dim": 32},
         "adapter": {
             "model.prior": root / "prior",
@@ -217,9 +222,9 @@ def model_options(name, root, is_mini=True):
 
 def mini_settings(names, root, **more):
     """The sections of a demo's or an experiment's settings that make these kinds of model tiny."""
-    made_by_the_run, settings = ("model.decoder", "model.prior", "model.bridge"), {}
+    left_to_the_run, settings = ("model.decoder", "model.prior", "model.bridge", "model.num_colours"), {}
     for name in names:
-        options = {key: str(value) for key, value in model_options(name, root).items() if key not in made_by_the_run}
+        options = {key: str(value) for key, value in model_options(name, root).items() if key not in left_to_the_run}
         settings[name] = options | {"data.batch_size": 2, **more}
     if "prior" in settings:
         settings["prior"] |= {"model.text_layers": 1, "model.codec.num_clips": 4, "model.codec.vgg": str(root / "vgg")}

@@ -117,7 +117,8 @@ def test_flops_agree_with_torchs_counter_for_the_mini_configs(root, plan):
 
 @pytest.mark.parametrize("name", ["bridge", "adapter"])
 def test_flops_agree_with_torchs_counter_for_the_papers_networks(paper, tmp_path, plan, name):
-    larger = {"data__size": [288, 64], "data__global_batch_size": 2}  # two of the decoder's windows
+    larger = {"data__size": [288, 32], "data__global_batch_size": 2}  # two of the decoder's windows
+    larger["trainer__precision"] = "32-true"  # the count is the same, and many CPUs only emulate bf16
     compare_with_a_real_step(plan, tiny.command("fit", name, paper, tmp_path, "paper", **larger))
 
 

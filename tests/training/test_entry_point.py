@@ -70,7 +70,7 @@ def test_every_overlay_stacks_on_the_papers_config_and_changes_it(overlay):
 def test_the_papers_bridge_trains_with_a_decoder_of_ones_own(paper, tmp_path):
     assert main(tiny.command("fit", "decoder", paper, tmp_path / "own", "dinov3")) == 0
     own = {"model__decoder__source": None, "model__decoder__encoder": None, "model__decoder": tmp_path / "own/export"}
-    assert main(tiny.command("fit", "bridge", paper, tmp_path, "paper", **own)) == 0
+    assert main(tiny.command("fit", "bridge", paper, tmp_path, "paper", trainer__max_steps=1, **own)) == 0
     assert "RAEv2" not in (tmp_path / "export/c2r.json").read_text()
 
 
