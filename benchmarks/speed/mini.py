@@ -111,13 +111,13 @@ def adapter_step(scratch: Path, demo: Path) -> Race:
 
 
 def generate(_scratch: Path, demo: Path) -> Race:
-    """The clay blockouts of twelve held-out scenes, with stronger guidance than the mini model's own."""
+    """The clay blockouts of twelve held-out scenes, with the model's own guidance."""
     scenes = [Scene.numbered("test", number) for number in range(12)]
     cases = [(Shot(scene, (96, 64), 17).blockout("clay"), scene.appearance.prompt()) for scene in scenes]
 
     def with_preset(name: str) -> Callable[[], list[Frames]]:
         pipeline = C2RPipeline.from_pretrained(demo / "model", preset=name)
-        return lambda: [pipeline(video, prompt, guidance_scale=4).frames for video, prompt in cases]
+        return lambda: [pipeline(video, prompt).frames for video, prompt in cases]
 
     def agree(ours: list[Frames], theirs: list[Frames]) -> str:
         scores = list(map(psnr, ours, theirs))

@@ -1,4 +1,4 @@
-# The recipe of configs/bridge/mini.yaml, less its palette, which the paper's rows do not have either.
+# The recipe of configs/bridge/mini.yaml, but with the paper's rows' LPIPS weight and, like them, no palette.
 model:
   init_args:
     homography: {strength: 0.5}

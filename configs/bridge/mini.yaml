@@ -7,7 +7,8 @@ model:
     head_width: 768
     num_colours: 128
     homography: {strength: 0.5}
-    loss: {features: 1.0, rgb: 1.1, lpips: 0.82, num_lpips_images: 1, consistency: 6}
+    # LPIPS is taken on one image in 16. At the paper's 0.82, that image would outweigh the rest of the batch.
+    loss: {features: 1.0, rgb: 1.1, lpips: 0.05, num_lpips_images: 1, consistency: 6}
     optimization: {learning_rate: 2.0e-3, muon_rate: 0.01, decay_share: 0.7}
     export_dir: runs/mini/bridge
 
