@@ -2,21 +2,25 @@
 
 import csv
 import dataclasses
+import hashlib
 import io
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 from c2r.errors import UserError
 
 SHIPPED = ("configs", "data_recipes")
 
 STAGING = ".partial-"
-"""How the name of a folder starts while something is being written in it."""
+"""How the names of c2r's temporary folders and lock files start."""
 
 
 def require_vacant(path: Path, fix: str = "choose another output or remove it") -> None:
@@ -34,17 +38,60 @@ def require_writable(folder: Path) -> None:
         raise UserError(f"{folder} cannot be written ({error.strerror}); choose another output.") from error
 
 
+def _beside(path: Path, suffix: str = "") -> Path:
+    """Name a hidden sibling of an output. It is the same on every run, so a run finds what a killed one left."""
+    return path.with_name(f"{STAGING}{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]}{suffix}")
+
+
 @contextmanager
-def staged(path: Path) -> Iterator[Path]:
-    """Yield a temporary path to write a file or folder at, and move it to `path` on success."""
+def _locked(file: Path, wait: bool) -> Iterator[None]:
+    """Hold a lock that the system releases if the process dies."""
+    with FileLock(file, blocking=wait):
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows cannot remove an open file; filelock does so there, on release
+                file.unlink()
+
+
+@contextmanager
+def claimed(output: Path) -> Iterator[None]:
+    """Reserve an output file or folder for this run: a second run that claims it is refused at once."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(_locked(_beside(output.resolve(), ".claim"), wait=False))
+        except Timeout as error:
+            raise UserError(f"Another run is writing {output}; wait for it, or choose another output.") from error
+        yield
+
+
+@contextmanager
+def staged(path: Path, overwrite: bool = True) -> Iterator[Path]:
+    """Yield a temporary path to write a file or folder at, and move it to `path` on success.
+
+    Writers of one path take turns. Without `overwrite`, whatever has appeared at `path` meanwhile is left alone.
+    """
     path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=STAGING, dir=path.parent))
-    try:
-        yield scratch / path.name
-        (scratch / path.name).replace(path)
-    finally:
-        shutil.rmtree(scratch)
+    scratch = _beside(path)
+    with _locked(_beside(path, ".lock"), wait=True):
+        shutil.rmtree(scratch, ignore_errors=True)  # of a killed run
+        scratch.mkdir(mode=0o700)
+        try:
+            yield scratch / path.name
+            if not overwrite:
+                require_vacant(path)
+            (scratch / path.name).replace(path)
+        finally:
+            shutil.rmtree(scratch)
+
+
+def clear_leftovers(folder: Path) -> None:
+    """Remove what killed runs left anywhere in a folder that c2r made, and that no other run is writing in."""
+    for leftover in list(folder.rglob(f"{STAGING}*")):
+        if leftover.is_dir():
+            shutil.rmtree(leftover)
+        else:
+            leftover.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

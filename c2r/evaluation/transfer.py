@@ -10,7 +10,7 @@ from c2r.data.clips import ClipDataModule
 from c2r.data.seeds import derive_seed, pick_look
 from c2r.data.shards import INDEX
 from c2r.errors import UserError
-from c2r.files import STAGING, csv_text, require_vacant, write_json, write_text
+from c2r.files import clear_leftovers, csv_text, require_vacant, write_json, write_text
 from c2r.generation.coarsen import coarsen
 from c2r.media.frames import Size, resize
 from c2r.media.writing import write_video
@@ -71,8 +71,8 @@ class PairExport:
         if num_bare:
             say(f"{num_bare} clips have no caption, so their prompt is '{INSTRUCTION}'; --prompt gives another.")
         write_text(work / "metadata.csv", csv_text(("video", "vace_video", "prompt"), rows))
-        for leftover in [work / "clips", *work.rglob(f"{STAGING}*")]:
-            shutil.rmtree(leftover, ignore_errors=True)
+        shutil.rmtree(work / "clips", ignore_errors=True)
+        clear_leftovers(work)
         work.replace(self.output.resolve())
         print(f"{self.output / 'metadata.csv'}: {count} pairs of {num_frames} frames at {clips.fps:g} fps")
 

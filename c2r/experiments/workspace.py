@@ -4,7 +4,6 @@ import gc
 import itertools
 import json
 import math
-import shutil
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -15,7 +14,7 @@ from c2r.console import say
 from c2r.experiments.footage import Footage
 from c2r.experiments.material import Material
 from c2r.experiments.world import World
-from c2r.files import STAGING, require_vacant, shipped, write_json
+from c2r.files import clear_leftovers, require_vacant, shipped, write_json
 from c2r.training.launch import launch, read_settings
 
 PRODUCTS = (
@@ -45,8 +44,7 @@ def claim(output: Path, kind: str, request: dict[str, Any]) -> None:
     elif json.loads(marker.read_bytes()) != request:
         aside = set_aside(output, [*PRODUCTS, marker.name])
         say(f"{output} held a run with other footage or settings, which is now in {aside}.")
-    for leftover in [*output.glob(f"{STAGING}*"), *output.glob(f"*/{STAGING}*")]:  # of a killed run
-        shutil.rmtree(leftover)
+    clear_leftovers(output)
     write_json(marker, request)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from c2r.console import say
 from c2r.data.shards import ShardReader, Split, write_index, write_tar
 from c2r.errors import UserError
-from c2r.files import STAGING
+from c2r.files import clear_leftovers
 from c2r.media.frames import decode_png
 from c2r.media.sheets import write_sheet
 from c2r.prepare.duplicates import find_duplicates
@@ -56,8 +56,7 @@ def assemble(plan: Plan, digest: str, work: Path, output: Path) -> None:
             say(f"Skipped {reason}, such as: {detail}")
     counts_by_reason = dict(Counter(item.reason for item in skipped).most_common())
     write_index(folder, shards, scenes, plan.settings | {"recipe": digest, "skipped": counts_by_reason})
-    for leftover in folder.glob(f"{STAGING}*"):  # of an earlier attempt that was killed
-        shutil.rmtree(leftover)
+    clear_leftovers(folder)
     folder.replace(output)
 
 
