@@ -20,7 +20,10 @@ from c2r.media.planes import Planes, to_planes
 from c2r.media.sequences import FrameFolder
 from c2r.media.timing import end_time, num_frames, stated_duration, timed_frames
 
-VIDEO_SUFFIXES = frozenset({".avi", ".gif", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".mts", ".webm"})
+VIDEO_SUFFIXES = frozenset(
+    {".3g2", ".3gp", ".apng", ".asf", ".avi", ".dv", ".f4v", ".flv", ".gif", ".m2t", ".m2ts", ".m2v", ".m4v", ".mkv"}
+    | {".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".qt", ".ts", ".vob", ".webm", ".wmv", ".y4m"}
+)
 IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
 type Readable = Path | bytes | FrameFolder
 """A video or image file, its content, or a folder of frames."""
