@@ -56,7 +56,10 @@ def _locked(file: Path, wait: bool) -> Iterator[None]:
 
 @contextmanager
 def claimed(output: Path) -> Iterator[None]:
-    """Reserve an output file or folder for this run: a second run that claims it is refused at once."""
+    """Reserve an output file or folder for this run: a second run that claims it is refused at once.
+
+    The lock file lies beside `output`. For a folder that is written in place, claim a name inside it.
+    """
     with ExitStack() as stack:
         try:
             stack.enter_context(_locked(_beside(output.resolve(), ".claim"), wait=False))
@@ -90,7 +93,7 @@ def clear_leftovers(folder: Path) -> None:
     for leftover in list(folder.rglob(f"{STAGING}*")):
         if leftover.is_dir():
             shutil.rmtree(leftover)
-        else:
+        elif leftover.suffix != ".claim":  # this run may hold it
             leftover.unlink(missing_ok=True)
 
 

@@ -1,12 +1,14 @@
 """`c2r eval`."""
 
 from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from c2r.cli.arguments import named, positive, size
 from c2r.errors import UserError
-from c2r.files import require_vacant, require_writable
+from c2r.files import claimed, require_vacant, require_writable
 
 VIDEOS = "a folder of real videos, one video, or clip shards, whose test split is taken"
 _NAMED: dict[str, Any] = {"type": named, "nargs": "+", "action": "extend"}
@@ -21,12 +23,12 @@ def add_evaluations(subparsers: Any) -> None:
     flicker.add_argument("--look", metavar="NAME", help="default: the first bridge's first")
     flicker.add_argument("--pairs", metavar="SHARDS", help="held-out pairs for fidelity; a built-in look needs none")
     flicker.add_argument("--vgg", default="timm/vgg16.tv_in1k", metavar="DIR", help="LPIPS' VGG; default: %(default)s")
-    flicker.set_defaults(run=_flicker)
+    flicker.set_defaults(run=partial(_evaluate, "flicker", _flicker))
 
     gap = kinds.add_parser("gap", help="how far a bridge's pseudo-coarse videos are from your own renders")
     gap.add_argument("--bridge", required=True, metavar="DIR", help="an exported bridge")
     gap.add_argument("--renders", type=Path, required=True, metavar="DIR", help="two or more actual coarse videos")
-    gap.set_defaults(run=_gap)
+    gap.set_defaults(run=partial(_evaluate, "gap", _gap))
 
     table = kinds.add_parser("generation", help="compare any methods' videos: the measures of the paper's Table 2")
     add = table.add_argument
@@ -37,7 +39,7 @@ def add_evaluations(subparsers: Any) -> None:
     add("--vbench", action="store_true", help="take consistency with VBench's own encoders")
     for tool in ("dover", "vefx"):
         add(f"--{tool}", **_NAMED, default=[], metavar="NAME=CSV", help=f"what {tool.upper()} wrote for a method")
-    table.set_defaults(run=_generation)
+    table.set_defaults(run=partial(_evaluate, "generation", _generation))
 
     for command, default in ((flicker, "256x256"), (table, "416x240")):
         add = command.add_argument
@@ -52,15 +54,16 @@ def add_evaluations(subparsers: Any) -> None:
         command.add_argument("--overwrite", action="store_true", help="replace earlier results there")
 
 
-def _claim(options: Namespace, name: str) -> None:
-    for suffix in () if options.overwrite else ("json", "csv", "md", "html", "png"):
-        require_vacant(options.output / f"{name}.{suffix}", "choose another output or add --overwrite")
+def _evaluate(name: str, score: Callable[[Namespace], None], options: Namespace) -> None:
+    """Run an evaluation whose results are the files called `name` in the output folder."""
     require_writable(options.output)
+    with claimed(options.output / f"{name}.json"):
+        for suffix in () if options.overwrite else ("json", "csv", "md", "html", "png"):
+            require_vacant(options.output / f"{name}.{suffix}", "choose another output or add --overwrite")
+        score(options)
 
 
 def _flicker(options: Namespace) -> None:
-    _claim(options, "flicker")
-
     from c2r.evaluation.flicker import FlickerTable, name_bridges
     from c2r.evaluation.videos import Cut, VideoSet
     from c2r.models.exports import locate_export
@@ -72,8 +75,6 @@ def _flicker(options: Namespace) -> None:
 
 
 def _gap(options: Namespace) -> None:
-    _claim(options, "gap")
-
     from c2r.evaluation.gap import evaluate_gap
     from c2r.evaluation.videos import VideoSet
     from c2r.models.exports import locate_export
@@ -83,7 +84,6 @@ def _gap(options: Namespace) -> None:
 
 
 def _generation(options: Namespace) -> None:
-    _claim(options, "generation")
     if len({name.casefold() for name, _ in options.outputs}) < len(options.outputs):
         raise UserError("Two of --outputs have one name; write each as NAME=DIR, with its own name.")
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from c2r.cli.arguments import positive, size
-from c2r.files import require_vacant, require_writable
+from c2r.files import claimed, require_vacant, require_writable
 
 
 def add_experiments(subparsers: Any) -> None:
@@ -55,17 +55,20 @@ def _export(options: Namespace) -> None:
     from c2r.models.exports import locate_export
 
     choices = (options.trainer, options.size, options.frames, options.look, options.prompt, options.max_videos)
-    PairExport(locate_export(options.bridge), options.videos, options.output, *choices).run()
+    with claimed(options.output):
+        PairExport(locate_export(options.bridge), options.videos, options.output, *choices).run()
 
 
 def _table(options: Namespace) -> None:
     from c2r.experiments.flicker import FlickerExperiment
 
     own = (options.footage, options.pairs, options.look, options.bridges, options.config)
-    getattr(FlickerExperiment(options.output, *own), options.scale)()
+    with claimed(options.output / "flicker.json"):
+        getattr(FlickerExperiment(options.output, *own), options.scale)()
 
 
 def _study(options: Namespace) -> None:
     from c2r.experiments.study import Study
 
-    Study(options.output, options.footage, options.config).complete()
+    with claimed(options.output / "study.json"):
+        Study(options.output, options.footage, options.config).complete()

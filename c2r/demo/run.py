@@ -14,7 +14,7 @@ from c2r.demo.verdict import ROWS, findings
 from c2r.experiments.settings import stack
 from c2r.experiments.workspace import Stages, Workspace
 from c2r.experiments.world import World
-from c2r.files import shipped, write_json
+from c2r.files import claimed, shipped, write_json
 from c2r.generation.pipeline import C2RPipeline
 from c2r.models.bridge import Coarsener
 from c2r.models.perceptual import Perceptual
@@ -30,7 +30,8 @@ EFFORT = {"pairs": 2, "clips": 4, "decoder": 2, "bridge": 10, "prior": 32, "cach
 def run_demo(output: Path, footage: Path | None = None, quick: bool = False) -> None:
     """Go from nothing, or from footage, to `report.html`, or pick up a run that was interrupted."""
     settings = stack(shipped("configs/demo/full.yaml"), [shipped("configs/demo/quick.yaml")] * quick)
-    Demo(output, footage, settings).complete()
+    with claimed(output / "report.html"):
+        Demo(output, footage, settings).complete()
 
 
 class Demo(Workspace):

@@ -75,7 +75,7 @@ class FlickerExperiment:
         only_scoring = ("recipes", "size", "world", "vgg")
         decisive = {key: value for key, value in self.settings.items() if key not in only_scoring}
         decisive["on"] = [shard["sha256"] for shard in self.index["shards"]] if self.index else None
-        work = Workspace(self.output / "mini", footage, decisive, has_own_pairs=bool(self.pairs))
+        work = Workspace(self.output / "mini", footage, decisive, pairs=self.pairs)
         pairs, decoder = self.pairs or work.data / "pairs", work.output / "decoder"
         stages = {} if self.pairs else work.preparing("pairs")
         stages["decoder"] = (decoder, partial(work.fit, "decoder", pairs, decoder, {}))

@@ -6,15 +6,17 @@ import json
 import math
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from c2r.console import say
+from c2r.errors import UserError
 from c2r.experiments.footage import Footage
 from c2r.experiments.material import Material
 from c2r.experiments.world import World
-from c2r.files import clear_leftovers, require_vacant, shipped, write_json
+from c2r.files import STAGING, clear_leftovers, shipped, write_json
 from c2r.training.launch import launch, read_settings
 
 PRODUCTS = (
@@ -36,12 +38,18 @@ def set_aside(folder: Path, names: Iterable[str]) -> Path | None:
     return aside
 
 
-def claim(output: Path, kind: str, request: dict[str, Any]) -> None:
+def take_over(output: Path, kind: str, request: dict[str, Any], inputs: Iterable[Path] = ()) -> None:
     """Make `output` the folder of the run that `request` describes. Another run there is moved aside, not lost."""
-    marker = output / f"{kind}.json"
-    if not marker.is_file():
-        require_vacant(output, f"it is not a {kind}'s folder, so choose another --output")
-    elif json.loads(marker.read_bytes()) != request:
+    for path, name in itertools.product(inputs, PRODUCTS):
+        if path.resolve().is_relative_to((output / name).resolve()):
+            raise UserError(f"{path} is inside {output / name}, which this {kind} writes; choose another --output.")
+    marker, earlier = output / f"{kind}.json", None
+    with suppress(OSError, ValueError):
+        earlier = json.loads(marker.read_bytes())
+    if not (isinstance(earlier, dict) and "settings" in earlier):
+        if any(not path.name.startswith(STAGING) for path in output.glob("*")):
+            raise UserError(f"{output} already exists; it is not a {kind}'s folder, so choose another --output.")
+    elif earlier != request:
         aside = set_aside(output, [*PRODUCTS, marker.name])
         say(f"{output} held a run with other footage or settings, which is now in {aside}.")
     clear_leftovers(output)
@@ -52,13 +60,14 @@ class Workspace:
     """One run. `settings` are as in configs/demo/full.yaml. Without footage, it learns the procedural world."""
 
     def __init__(
-        self, output: Path, footage: Path | None, settings: Any, kind: str = "run", has_own_pairs: bool = False
+        self, output: Path, footage: Path | None, settings: Any, kind: str = "run", pairs: str | None = None
     ) -> None:
         """The overlays in configs/world/ or configs/footage/ are stacked on the mini configs."""
         self.output, self.settings, self.data = output, settings, output / "data"
-        self.learns_world = not footage and not has_own_pairs
+        self.learns_world = not footage and not pairs
         self.material: Material = Footage(footage, settings) if footage else World(settings)
-        claim(output, kind, {"settings": settings, "material": self.material.identity})
+        inputs = [Path(path) for path in (footage, pairs) if path]
+        take_over(output, kind, {"settings": settings, "material": self.material.identity}, inputs)
 
     def preparing(self, *kinds: str) -> Stages:
         """Return the stages that make any of `pairs` and `clips`."""

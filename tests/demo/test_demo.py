@@ -13,11 +13,12 @@ from c2r.demo.seeds import try_seeds
 from c2r.demo.verdict import ROWS, findings
 from c2r.errors import UserError
 from c2r.experiments.footage import choose_scenes
-from c2r.experiments.workspace import claim
+from c2r.experiments.workspace import take_over
 from c2r.experiments.world import World
-from c2r.files import shipped
+from c2r.files import claimed, shipped
 from c2r.media.reading import probe
 from c2r.media.video import Video
+from c2r.media.writing import write_video
 from c2r.models.perceptual import Perceptual
 from c2r.prepare.looks import LOOKS
 from c2r.world.appearance import WORDINGS
@@ -133,15 +134,40 @@ def test_the_verdict_tells_a_perfect_model_from_one_that_copies_its_input(root, 
 
 
 def test_another_run_is_moved_aside_and_a_foreign_folder_is_refused(tmp_path):
-    claim(tmp_path / "demo", "demo", {"footage": "a"})
+    take_over(tmp_path / "demo", "demo", {"settings": "a"})
     (tmp_path / "demo/report.html").write_text("first")
-    claim(tmp_path / "demo", "demo", {"footage": "a"})
+    take_over(tmp_path / "demo", "demo", {"settings": "a"})
     assert (tmp_path / "demo/report.html").exists()
-    claim(tmp_path / "demo", "demo", {"footage": "b"})
+    take_over(tmp_path / "demo", "demo", {"settings": "b"})
     assert not (tmp_path / "demo/report.html").exists()
     assert (tmp_path / "demo/earlier-1/report.html").read_text() == "first"
     with pytest.raises(UserError, match="not a demo's folder"):
-        claim(tmp_path, "demo", {})
+        take_over(tmp_path, "demo", {})
+    (tmp_path / "demo.json").write_text('{"mine": 1}')
+    with pytest.raises(UserError, match="not a demo's folder"):
+        take_over(tmp_path, "demo", {})
+    assert (tmp_path / "demo.json").read_text() == '{"mine": 1}'
+
+
+def test_footage_is_never_moved_aside(root, tmp_path, refused):
+    take_over(tmp_path, "demo", {"settings": "earlier"})
+    for seed in range(3):
+        write_video(tmp_path / f"data/mine/{seed}.mp4", tiny.panning_video(seed, 40), 16)
+    assert "which this demo writes" in refused("demo", "--footage", tmp_path / "data/mine", "--output", tmp_path)
+    assert len(list(tmp_path.glob("data/mine/*.mp4"))) == 3
+
+
+@pytest.mark.parametrize(
+    ("command", "result"),
+    [
+        ("demo", "report.html"),
+        ("experiment study", "study.json"),
+        ("eval gap --bridge b --renders r --videos v", "gap.json"),
+    ],
+)
+def test_a_second_run_on_one_output_is_refused(tmp_path, refused, command, result):
+    with claimed(tmp_path / result):
+        assert "Another run is writing" in refused(*command.split(), "--output", tmp_path)
 
 
 def test_footage_too_short_to_hold_out_is_refused(root):
