@@ -1,11 +1,95 @@
-"""Captions and scene names, from a folder's `metadata.csv` or from a text file beside each video."""
+"""Captions and scene names, from a table of videos or from a text file beside each one."""
 
+import os
 import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from c2r.console import say
 from c2r.errors import UserError
 from c2r.media.finding import path_key
-from c2r.media.tables import read_rows, read_text
+from c2r.media.tables import NoHeader, read_rows, read_text
+
+METADATA = ("metadata.csv", "metadata.jsonl")
+
+
+class Captions:
+    """What the tables and text files say of the videos in a folder.
+
+    Args:
+        videos: Files, or folders of frames.
+        folder: The footage's folder.
+        table: A CSV or JSON Lines file. By default, each `METADATA` file from `folder` down to the videos.
+    """
+
+    def __init__(self, videos: Sequence[Path], folder: Path, table: Path | None = None) -> None:
+        within = {folder, *(place for video in videos for place in video.parents if place.is_relative_to(folder))}
+        beside = sorted(file for place in within | {video.parent for video in videos} for file in place.iterdir())
+        texts = {file.with_suffix(""): file for file in beside if file.suffix.lower() == ".txt" and file.is_file()}
+        self.sidecars = {video: texts[_stem(video)] for video in videos if _stem(video) in texts}
+        self.tables = [table] if table else [f for f in beside if f.name.lower() in METADATA and f.parent in within]
+        self.unmatched: list[str] = []
+        """The rows that name none of the videos, each as `TABLE, line N: NAME`."""
+
+        self._videos: dict[str, set[Path]] = defaultdict(set)
+        for video in videos:
+            for key in (*_keys(video), *_keys(_stem(video))):
+                self._videos[key].add(video)
+        self._cells: dict[tuple[Path, str, bool], str] = {}
+        self._scenes: dict[str, str] = {}
+        for path in self.tables:
+            try:
+                self._read(path, [folder, path.parent, Path()] if table else [path.parent, folder, Path()])
+            except NoHeader:
+                if table or path.parent == folder:
+                    raise
+                say(f"{path} has no file and caption columns, so it is not used.")
+
+    def text(self, video: Path) -> str:
+        """Return the caption in a video's row, or else in its `NAME.txt`, or else an empty one."""
+        caption, sidecar = self._cell(video, "caption"), self.sidecars.get(video)
+        return caption or (" ".join(read_text(sidecar).split()) if sidecar else "")
+
+    def scene(self, video: Path) -> str:
+        """Return the scene in a video's row, or an empty one."""
+        return self._cell(video, "scene")
+
+    def report_unmatched(self) -> None:
+        """Say how many rows name none of the videos."""
+        if self.unmatched:
+            say(f"Rows that name no video of the input: {len(self.unmatched)}, such as {self.unmatched[0]}")
+
+    def _cell(self, video: Path, column: str) -> str:
+        """A row that names a video with its suffix wins over one that leaves the suffix out."""
+        return self._cells.get((video, column, True)) or self._cells.get((video, column, False), "")
+
+    def _read(self, table: Path, bases: list[Path]) -> None:
+        """A relative name is looked for from each of `bases` in turn."""
+        for line, row in read_rows(table):
+            name = row.get("file", "").replace("\\", "/")
+            keys = (key for base in bases for key in _keys(base / os.path.expanduser(name)))
+            videos = next(filter(None, map(self._videos.get, keys)), set()) if name else set()
+            if not videos and any(row.values()):
+                self.unmatched.append(f"{table}, line {line}: {row.get('file') or 'no file name'}")
+            if scene := row.get("scene"):  # "Quay" and "quay" must not land in different splits
+                row["scene"] = self._scenes.setdefault(unicodedata.normalize("NFKC", scene).casefold(), scene)
+            for video in videos:
+                has_suffix = path_key(name).endswith(video.suffix.casefold())
+                for column in filter(row.get, ("caption", "scene")):
+                    if self._cells.setdefault((video, column, has_suffix), row[column]) != row[column]:
+                        raise UserError(f"{table}, line {line}: {name} has two different rows; keep one.")
+
+
+def _stem(video: Path) -> Path:
+    return video if video.is_dir() else video.with_suffix("")
+
+
+def _keys(path: Path) -> Iterator[str]:
+    """Spell a path from the strictest way to the loosest: as it is, with links followed, and then in any case."""
+    yield (absolute := os.path.abspath(path))
+    yield (real := os.path.realpath(path))
+    yield from (f"any case: {path_key(spelling)}" for spelling in (absolute, real))
 
 
 def read_metadata(folder: Path) -> dict[str, dict[str, str]]:

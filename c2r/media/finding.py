@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from c2r.console import say_once
 from c2r.errors import UserError
 from c2r.media.reading import VIDEO_SUFFIXES
 from c2r.media.sequences import FRAME_SUFFIXES, frame_number
@@ -16,19 +17,24 @@ def path_key(path: str | Path) -> str:
     return unicodedata.normalize("NFC", str(path)).replace("\\", "/").removeprefix("./").casefold()
 
 
-def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
-    """List the files with these suffixes in a tree, leaving out hidden ones. `root` may be one file."""
+def find_files(root: Path, suffixes: Collection[str] | None = None) -> list[Path]:
+    """List a tree's files, or those with these suffixes, leaving out hidden ones. `root` may be one file."""
     if not root.exists():
         raise UserError(f"{root} does not exist; give a folder of footage.")
     found, visited = [] if root.is_dir() else [root], set()
-    for folder, children, names in os.walk(root, followlinks=True):  # data sets are often linked in from other disks
+    # Links are followed, since data sets are often linked in from other disks.
+    for folder, children, names in os.walk(root, onerror=_say_unreadable, followlinks=True) if root.is_dir() else ():
         if (place := Path(folder).resolve()) in visited:
             children.clear()
             continue
         visited.add(place)
         children[:] = sorted(child for child in children if not child.startswith("."))
         found += [Path(folder, name) for name in names if not name.startswith(".")]
-    return sorted(path for path in found if path.suffix.lower() in suffixes)
+    return sorted(path for path in found if suffixes is None or path.suffix.lower() in suffixes)
+
+
+def _say_unreadable(error: OSError) -> None:
+    say_once(f"{error.filename} cannot be read ({error.strerror}), so what it holds is left out.")
 
 
 def stem_of(path: Path, folder: Path) -> Path:
