@@ -7,7 +7,7 @@ from typing import Any
 from c2r.errors import UserError
 from c2r.models.adapters import Adapters, AdapterWidths
 from c2r.models.encoder import DinoEncoder
-from c2r.models.exports import load_weights, read_export
+from c2r.models.exports import load_weights, read_export, read_weights
 from c2r.models.layers import ContextShape
 from c2r.models.pretrained import locator
 from c2r.models.prior import Sampling
@@ -55,17 +55,30 @@ class ModelManifest:
 class ModelExport:
     """What `ControlledWan.save` wrote, checked against its prior but with nothing large loaded."""
 
-    def __init__(self, folder: Path, prior_name: str | None) -> None:
-        """`prior_name` says where its prior is now, if that has moved."""
+    def __init__(self, folder: Path, prior_name: str | None, allow_other_prior: bool = False) -> None:
+        """`prior_name` says where its prior is now. `allow_other_prior` accepts other weights of the same shapes."""
         self.folder, manifest = folder, read_export(folder, "model")
         if expert := manifest["expert"]:
             raise UserError(f"{folder} has only the {expert} expert's adapters; join the other's with `c2r combine`.")
         self.wan = WanFolder(prior_name or manifest["prior"]["name"] or str(folder / BUNDLED_PRIOR))
         if self.wan.fingerprint != manifest["prior"]["fingerprint"]:
-            raise UserError(f"{folder} was trained on another prior than {self.wan.name}; give its own as `prior`.")
+            self._require_same_shapes(manifest["num_reinjections"])
+            if not allow_other_prior:
+                raise UserError(
+                    f"{folder} was trained on another prior than {self.wan.name}; give its own as --prior or, for a "
+                    "fine-tune or a re-saved copy of that, add --allow-other-prior (`allow_other_prior` in Python)."
+                )
         self.manifest, self.text_length = manifest, manifest["prior"]["text_length"]
         self.clip = ClipShape(**manifest["clip"] | {"size": tuple(manifest["clip"]["size"])})
         self.sampling = Sampling(**manifest["sampling"])
+
+    def _require_same_shapes(self, num_reinjections: int) -> None:
+        widths = [len(t) for name, t in read_weights(self.folder).items() if name.endswith("fusion.out.bias")]
+        if widths != [self.wan.width] * len(self.wan.parts) or self.wan.config["num_layers"] < num_reinjections:
+            raise UserError(
+                f"{self.folder} was trained on another prior than {self.wan.name}, with {len(widths)} expert(s) of "
+                f"width {widths[0]}, and does not fit its shapes; give its own as --prior."
+            )
 
     def networks(self) -> tuple[DinoEncoder, Adapters]:
         """Load the encoder and the adapters, frozen."""

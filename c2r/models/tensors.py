@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from c2r.errors import UserError
 from c2r.media.frames import Frames
 
 
@@ -23,5 +24,10 @@ def to_unit(pixels: Tensor) -> Tensor:
 
 
 def to_uint8(pixels: Tensor) -> Tensor:
-    """Map floats in [0, 1] to uint8, clipping what lies outside."""
+    """Map floats in [0, 1] to uint8, clipping what lies outside. The cast would turn NaN into black."""
+    if not pixels.is_meta and not pixels.sum(dtype=torch.float32).isfinite():
+        raise UserError(
+            "The model's output is not finite (NaN or infinity); check its weights and LoRAs for damage, lower any "
+            "extreme strength or guidance, and use bf16 or fp32 rather than fp16."
+        )
     return (pixels.float().clamp(0, 1) * 255).round().to(torch.uint8)
