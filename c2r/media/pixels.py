@@ -1,11 +1,11 @@
 """A decoded picture, in whatever layout and light it was stored, to upright 8-bit RGB."""
 
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
-from av.video.reformatter import ColorTrc, Interpolation, VideoReformatter
+from av.video.reformatter import Colorspace, ColorTrc, Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
 from c2r.media.frames import Frame, Size, resize
@@ -22,13 +22,45 @@ _BT2020_LUMA = np.array([0.2627, 0.6780, 0.0593], np.float32)
 _BT2020_TO_BT709 = np.array(
     [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
 )
+_BACKGROUND_LIGHT = ((BACKGROUND / 255 + 0.055) / 1.055) ** 2.4
+_UNSPECIFIED, _BT2020_MATRIX = 2, 9
+"""Values of a frame's `colorspace`, from ITU-T H.273."""
 _OPAQUE = np.ones(1, np.float32)
 Light = NDArray[Any]
 
 
-def quarter_turns(frame: av.VideoFrame) -> int:
-    """Count the turns that show a picture upright."""
-    return round(frame.rotation / 90) % 4
+class Orientation(NamedTuple):
+    """One of the eight ways to turn and mirror a picture: a transposition, then a step of 1 or -1 along each axis."""
+
+    is_transposed: bool = False
+    row_step: int = 1
+    column_step: int = 1
+
+    @classmethod
+    def of(cls, frame: av.VideoFrame) -> "Orientation":
+        """Read a frame's display matrix, to the nearest quarter turn."""
+        if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+            return cls()
+        (a, b, _), (c, d, _), _ = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3).tolist()
+        is_transposed = abs(b) > abs(a)  # (x, y) is shown at (a x + c y, b x + d y)
+        return cls(is_transposed, *(-1 if gain < 0 else 1 for gain in ((b, c) if is_transposed else (d, a))))
+
+    def apply(self, pixels: Frame) -> Frame:
+        """Turn a stored picture upright."""
+        return (pixels.swapaxes(0, 1) if self.is_transposed else pixels)[:: self.row_step, :: self.column_step]
+
+    def turn(self, size: Size) -> Size:
+        """Map a stored size to the upright one, or back."""
+        return size[::-1] if self.is_transposed else size
+
+
+def assume_colorspace(frame: av.VideoFrame) -> None:
+    """Tag untagged YUV as players do: BT.709 above standard definition. FFmpeg's scaler takes the rest as BT.601."""
+    if frame.colorspace == _UNSPECIFIED and not frame.format.is_rgb:
+        if _is_hdr(frame):
+            frame.colorspace = _BT2020_MATRIX
+        elif frame.width >= 1280 or frame.height > 576:
+            frame.colorspace = Colorspace.ITU709
 
 
 def is_plain(frame: av.VideoFrame) -> bool:
@@ -48,33 +80,42 @@ def _has_alpha(frame: av.VideoFrame) -> bool:
     return frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
 
 
-def to_rgb(frame: av.VideoFrame, size: Size, reformatter: VideoReformatter, is_mask: bool = False) -> Frame:
+def to_rgb(
+    frame: av.VideoFrame, size: Size, reformatter: VideoReformatter, orientation: Orientation, is_mask: bool = False
+) -> Frame:
     """Convert a picture, and stretch it to the displayed `size`. A mask lies over black, and is not tone-mapped."""
-    turns, background = quarter_turns(frame), 0 if is_mask else BACKGROUND
-    width, height = size[::-1] if turns % 2 else size
+    size = orientation.turn(size)
     pixels: NDArray[Any]
     if _is_linear(frame):
-        light, alpha = _from_floats(frame)
-        pixels = resize(
-            _over(255 * light.clip(0, 1) if is_mask else _to_srgb(light), alpha, background), (width, height)
-        )
+        pixels = tone_map(*_from_floats(frame), is_mask)
     elif _is_hdr(frame):
-        signal = reformatter.reformat(frame, width, height, "rgb48le", interpolation=_SCALING).to_ndarray()
-        pixels = _over(_to_srgb(_hdr_light(signal, frame.color_trc)), _OPAQUE, background)
-    elif _has_alpha(frame):
-        rgba = reformatter.reformat(frame, width, height, "rgba", interpolation=_SCALING).to_ndarray()
-        pixels = _over(rgba[..., :3].astype(np.float32), rgba[..., 3:] / np.float32(255), background)
+        signal = reformatter.reformat(frame, *size, "rgba64le", interpolation=_SCALING).to_ndarray()
+        alpha = signal[..., 3:] / np.float32(65535) if _has_alpha(frame) else _OPAQUE
+        pixels = flatten(_to_srgb(_hdr_light(signal[..., :3], frame.color_trc)), alpha, is_mask)
+    elif _has_alpha(frame):  # at its own size, since scaling would mix in the colour of transparent pixels
+        rgba = reformatter.reformat(frame, format="rgba", interpolation=_SCALING).to_ndarray()
+        pixels = flatten(rgba[..., :3], rgba[..., 3:] / np.float32(255), is_mask)
     else:
-        pixels = reformatter.reformat(frame, width, height, "rgb24", interpolation=_SCALING).to_ndarray()
-    return np.ascontiguousarray(np.rot90(pixels, turns), dtype=np.uint8)
+        pixels = reformatter.reformat(frame, *size, "rgb24", interpolation=_SCALING).to_ndarray()
+    return np.ascontiguousarray(orientation.apply(resize(pixels, size)))
 
 
-def _over(colour: Light, alpha: Light, background: int) -> Frame:
-    return np.rint(colour * alpha + background * (1 - alpha)).astype(np.uint8)
+def flatten(colour: Light, alpha: Light, is_mask: bool) -> Frame:
+    """Lay levels of 255 with straight alpha over the background."""
+    if alpha.min() < 1:
+        colour = colour * alpha + (0 if is_mask else BACKGROUND) * (1 - alpha)
+    return colour if colour.dtype == np.uint8 else np.rint(colour).astype(np.uint8)
+
+
+def tone_map(light: Light, alpha: Light = _OPAQUE, is_mask: bool = False) -> Frame:
+    """Show linear light, grey or RGB. It is premultiplied, so it adds to the background even where alpha is 0."""
+    light, alpha = np.nan_to_num(light).clip(0, 1e4), np.nan_to_num(alpha).clip(0, 1)
+    levels = 255 * light.clip(0, 1) if is_mask else _to_srgb(light + _BACKGROUND_LIGHT * (1 - alpha))
+    return np.rint(np.broadcast_to(levels, (*light.shape[:2], 3))).astype(np.uint8)
 
 
 def _from_floats(frame: av.VideoFrame) -> tuple[Light, Light]:
-    """Read an EXR's planes directly, since FFmpeg's scaler would clip them. Its colour is multiplied by its alpha."""
+    """Read an EXR's planes directly, since FFmpeg's scaler would clip them."""
     kind = np.float16 if frame.format.name.endswith("f16le") else np.float32
     parts = frame.format.components
     planes = [np.frombuffer(plane, kind).reshape(frame.height, -1) for plane in frame.planes]
@@ -82,9 +123,8 @@ def _from_floats(frame: av.VideoFrame) -> tuple[Light, Light]:
         planes = [planes[0][:, number :: len(parts)] for number in range(len(parts))]
     else:
         planes = [planes[part.plane] for part in parts]
-    light = np.nan_to_num(np.stack([plane[:, : frame.width] for plane in planes], -1)).astype(np.float32).clip(0, 1e4)
-    light, alpha = (light[..., :-1], light[..., -1:].clip(0, 1)) if len(parts) % 2 == 0 else (light, _OPAQUE)
-    return np.broadcast_to(light / np.maximum(alpha, 1e-4), (*light.shape[:2], 3)), alpha
+    light = np.stack([plane[:, : frame.width] for plane in planes], -1).astype(np.float32)
+    return (light[..., :-1], light[..., -1:]) if len(parts) % 2 == 0 else (light, _OPAQUE)
 
 
 def _hdr_light(signal: NDArray[Any], transfer: int) -> Light:

@@ -9,7 +9,7 @@ import numpy as np
 from av.video.reformatter import ChromaLocation, ColorRange, Colorspace, Interpolation, VideoReformatter
 
 from c2r.media.frames import Frame, Size, crop_box, resize, size_of
-from c2r.media.pixels import is_plain, quarter_turns, to_rgb
+from c2r.media.pixels import Orientation, is_plain, to_rgb
 
 _RED, _BLUE = 0.2126, 0.0722
 _LUMA = np.array([_RED, 1 - _RED - _BLUE, _BLUE])
@@ -54,11 +54,16 @@ def halved(size: Size) -> Size:
     return (size[0] + 1) // 2, (size[1] + 1) // 2
 
 
-def to_planes(frame: av.VideoFrame, size: Size, reformatter: VideoReformatter) -> Planes:
+def to_planes(frame: av.VideoFrame, size: Size, reformatter: VideoReformatter, orientation: Orientation) -> Planes:
     """Like `to_rgb`. Ordinary video is only scaled or, at its own size, not even copied."""
-    if frame.colorspace != Colorspace.ITU709 or not is_plain(frame) or quarter_turns(frame):
-        frame = from_pixels(to_rgb(frame, size, reformatter))
+    if frame.colorspace != Colorspace.ITU709 or not is_plain(frame) or orientation != Orientation():
+        return rgb_to_planes(to_rgb(frame, size, reformatter, orientation), reformatter)
     return _views(to_bt709(frame, size, "yuv420p", reformatter))
+
+
+def rgb_to_planes(frame: Frame, reformatter: VideoReformatter) -> Planes:
+    """Convert a frame at its own size."""
+    return _views(to_bt709(from_pixels(frame), size_of(frame), "yuv420p", reformatter))
 
 
 def from_pixels(pixels: Frame | Planes) -> av.VideoFrame:

@@ -1,30 +1,32 @@
 """Read videos and images as they are displayed, choosing frames by timestamp."""
 
 import itertools
-from collections.abc import Callable, Generator, Iterator
+import math
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
 from multiprocessing import parent_process
 from pathlib import Path
+from typing import cast
 
 import av
 from av.video.reformatter import VideoReformatter
 
 from c2r.console import say_once
 from c2r.errors import UserError
-from c2r.media.containers import name_of, opened
+from c2r.media.containers import VIDEO_SUFFIXES as VIDEO_SUFFIXES
+from c2r.media.containers import decoder_for, name_of, opened
 from c2r.media.frames import Frame, Size, resize, size_of
-from c2r.media.pixels import quarter_turns, to_rgb
-from c2r.media.planes import Planes, to_planes
+from c2r.media.images import IMAGE_SUFFIXES as IMAGE_SUFFIXES
+from c2r.media.images import is_image, measure_image, read_image
+from c2r.media.pixels import Orientation, assume_colorspace, to_rgb
+from c2r.media.planes import Planes, rgb_to_planes, to_planes
 from c2r.media.sequences import FrameFolder
-from c2r.media.timing import end_time, num_frames, stated_duration, timed_frames
+from c2r.media.timing import continuous, end_time, first_pictures, is_format, num_frames, stated_duration, timed_frames
+from c2r.media.truncation import is_truncated
 
-VIDEO_SUFFIXES = frozenset(
-    {".3g2", ".3gp", ".apng", ".asf", ".avi", ".dv", ".f4v", ".flv", ".gif", ".m2t", ".m2ts", ".m2v", ".m4v", ".mkv"}
-    | {".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".qt", ".ts", ".vob", ".webm", ".wmv", ".y4m"}
-)
-IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
 type Readable = Path | bytes | FrameFolder
 """A video or image file, its content, or a folder of frames."""
 
@@ -57,42 +59,63 @@ def probe(source: Readable, trust_header: bool = False, max_seconds: float | Non
     """Measure a video from its packets, since headers often miscount frames. An image has one frame.
 
     With `trust_header`, a duration in the header is taken as it is, which saves reading the whole file. Otherwise
-    a file that ends before its header says is refused. So is one of more than `max_seconds`, as soon as that shows.
+    a file that ends before its header says is refused. So is one of more than `max_seconds`.
     """
-
-    def require_short(seconds: Fraction | None) -> None:
-        if max_seconds and seconds and seconds > max_seconds:
-            raise UserError(f"{source!s:.300} lasts more than {max_seconds / 3600:g} hours; split it.")
-
     if isinstance(source, FrameFolder):
-        require_short(duration := len(source.files) / source.fps)
-        return VideoInfo(probe(source.files[0]).size, duration, source.fps)
+        info = VideoInfo(probe(source.files[0]).size, len(source.files) / source.fps, source.fps)
+    else:
+        with suppress(OSError):  # which the readers report
+            if isinstance(source, Path) and not trust_header and source.is_file() and is_truncated(source):
+                raise UserError(f"{source} is cut short; copy or export it again.")
+        if is_image(source):
+            size, duration, count = measure_image(cast(Path, source))
+            info = VideoInfo(size, duration, count / duration)
+        else:
+            info = _probe_video(source, trust_header, max_seconds or math.inf)
+    if max_seconds and info.duration > max_seconds:
+        raise UserError(f"{source!s:.300} lasts more than {max_seconds / 3600:g} hours; split it.")
+    return info
+
+
+def _probe_video(source: Path | bytes, trust_header: bool, max_seconds: float) -> VideoInfo:
     with opened(source) as container:
         stream, stated = container.streams.video[0], stated_duration(container)
-        require_short(stated)
-        first, duration, count, end, is_torn = None, Fraction(0), 0, Fraction(0), False
-        for packet in container.demux():
-            if packet.size and packet.time_base and (time := packet.dts if packet.pts is None else packet.pts):
-                end, is_torn = max(end, (time + (packet.duration or 0)) * packet.time_base), packet.is_corrupt
-            if packet.stream_index != stream.index:
-                continue
-            if first is None:
-                first = next(iter(stream.decode(packet)), None)
-            elif trust_header and stream.guessed_rate and stated:
-                return VideoInfo(_display_size(first, stream), stated, Fraction(str(stream.guessed_rate)))
-            if packet.size and not packet.is_discard:
-                start = first.pts if first is not None else stream.start_time
-                require_short(duration := max(duration, end_time(packet, start, stream, count)))
-                count += 1
-        if first is None:
+        rate, end, is_torn = Fraction(str(stream.guessed_rate or 0)), Fraction(0), False
+
+        def picture_packets() -> Iterator[av.Packet]:
+            """Note on the way where the tracks that the header's duration covers end."""
+            nonlocal end, is_torn
+            for packet in container.demux(stream) if is_format(container, "mp4", "mxf") else container.demux():
+                if packet.size and packet.time_base and (time := packet.dts if packet.pts is None else packet.pts):
+                    end, is_torn = max(end, (time + (packet.duration or 0)) * packet.time_base), packet.is_corrupt
+                if packet.stream.index == stream.index:
+                    yield packet
+
+        early, packets = itertools.tee(continuous(picture_packets(), container))
+        first = first_pictures(early, decoder_for(stream))[0]
+        del early  # or `tee` would keep every packet for it
+        size = _display_size(first, stream, Orientation.of(first))
+        if trust_header and rate and stated and is_format(container, "mp4"):
+            return VideoInfo(size, stated, rate)
+        if trust_header and rate and stated and is_format(container, "matroska"):  # whose sound may last longer
+            container.seek(int(stated * av.time_base) + (container.start_time or 0))
+            if ends := [end_time(packet, first.pts, stream, 0) for packet in container.demux(stream) if packet.size]:
+                return VideoInfo(size, max(ends), rate)
+            return _probe_video(source, False, max_seconds)
+        duration, count = Fraction(0), 0
+        for packet in packets:
+            if packet.size and not packet.is_discard and (time := end_time(packet, first.pts, stream, count)) > 0:
+                duration, count = max(duration, time), count + 1
+            if duration > max_seconds:
+                return VideoInfo(size, duration, count / duration)
+        if not count:
             raise EOFError
-        is_short = stated is not None and end < stated - _SLACK - 2 * duration / count
+        is_short = stated is not None and (is_torn or end < stated - _SLACK - 2 * duration / count)
         # An AVI counts held frames that it does not store, so only a torn last packet tells.
-        if not trust_header and (is_short or (is_torn and (stated or container.format.name == "avi"))):
+        if not trust_header and (is_short or (is_torn and is_format(container, "avi"))):
             raise UserError(f"{name_of(source)} is cut short, at {float(end):.2f} s; copy or export it again.")
-        rate = Fraction(str(stream.guessed_rate or 0))  # timestamps in milliseconds would make 30 into 30.003
-        fps = rate if abs(duration * rate - count) < Fraction(1, 4) else count / duration
-        return VideoInfo(_display_size(first, stream), duration, fps)
+        # Timestamps in milliseconds would make a rate of 30 into 30.003.
+        return VideoInfo(size, duration, rate if abs(duration * rate - count) < Fraction(1, 4) else count / duration)
 
 
 def read_frames(
@@ -115,41 +138,60 @@ def read_frames(
     """
     if isinstance(source, FrameFolder):
         yield from _read_folder(source, fps, size, first, is_mask)
+    elif is_image(source):
+        pictures = read_image(cast(Path, source), is_mask)
+        yield from _resample(((partial(resize, frame, size or own), end) for frame, own, end in pictures), fps, first)
     else:
-        yield from _read_file(source, fps, size, first, partial(to_rgb, is_mask=is_mask))
+        yield from _resample(_decode(source, fps, size, first, partial(to_rgb, is_mask=is_mask)), fps, first)
 
 
 def read_planes(
-    source: Path | bytes, fps: float | Fraction | None = None, size: Size | None = None, first: int = 0
+    source: Readable, fps: float | Fraction | None = None, size: Size | None = None, first: int = 0
 ) -> Iterator[Planes]:
-    """Like `read_frames`, without going through RGB."""
-    return _read_file(source, fps, size, first, to_planes)
+    """Like `read_frames`, without taking video through RGB."""
+    if isinstance(source, FrameFolder) or is_image(source):
+        return map(partial(rgb_to_planes, reformatter=VideoReformatter()), read_frames(source, fps, size, first))
+    return _resample(_decode(source, fps, size, first, to_planes), fps, first)
 
 
-def _read_file[Picture: (Frame, Planes)](
+def _decode[Picture](
     source: Path | bytes,
     fps: float | Fraction | None,
     size: Size | None,
     first: int,
-    convert: Callable[[av.VideoFrame, Size, VideoReformatter], Picture],
-) -> Iterator[Picture]:
+    convert: Callable[[av.VideoFrame, Size, VideoReformatter, Orientation], Picture],
+) -> Iterator[tuple[Callable[[], Picture], Fraction]]:
     with opened(source) as container:
-        stream = container.streams.video[0]
+        stream, reformatter, orientation = container.streams.video[0], VideoReformatter(), None
+
+        def converted(frame: av.VideoFrame, size: Size, orientation: Orientation) -> Picture:
+            assume_colorspace(frame)
+            try:
+                return convert(frame, size, reformatter, orientation)
+            except av.FFmpegError as error:
+                layout = f"{frame.format.name} pixels in a colour space that FFmpeg cannot convert"
+                raise UserError(f"{name_of(source)} has {layout}; export it as H.264 in BT.709.") from error
+
         # Threads cost more to start than they save on small frames, and a loader's workers fill the cores already.
-        stream.codec_context.thread_count = 0 if stream.codec_context.height > 256 and not parent_process() else 1
-        stream.codec_context.thread_type = "AUTO"
-        reformatter = VideoReformatter()
-        num_yielded, frame = first, None
-        for frame, end in timed_frames(container, fps, first):
-            size = size or _display_size(frame, stream)
-            num_due = num_frames(end, fps) if fps else num_yielded + 1
-            if num_due > num_yielded:
-                yield from itertools.repeat(convert(frame, size, reformatter), num_due - num_yielded)
-                num_yielded = num_due
-        if frame is None or size is None:
-            raise EOFError
-        if not num_yielded:  # an image, or a video shorter than half a frame
-            yield convert(frame, size, reformatter)
+        thread_count = 0 if stream.codec_context.height > 256 and not parent_process() else 1
+        for frame, end in timed_frames(container, fps, first, thread_count):
+            orientation = orientation or Orientation.of(frame)
+            size = size or _display_size(frame, stream, orientation)
+            yield partial(converted, frame, size, orientation), end
+
+
+def _resample[Picture](
+    pictures: Iterable[tuple[Callable[[], Picture], Fraction]], fps: float | Fraction | None, first: int
+) -> Iterator[Picture]:
+    """Given each picture's end and a function that converts it, convert and repeat those that are due."""
+    num_yielded = first
+    for convert, end in pictures:
+        num_due = num_frames(end, fps) if fps else num_yielded + 1
+        if num_due > num_yielded:
+            yield from itertools.repeat(convert(), num_due - num_yielded)
+            num_yielded = num_due
+    if not num_yielded:  # an image, or a video shorter than half a frame
+        yield convert()
 
 
 def frame_numbers(info: VideoInfo, fps: float | Fraction | None) -> Iterator[int]:
@@ -174,6 +216,5 @@ def _read_folder(
         yield from (frame for _ in repeats)
 
 
-def _display_size(frame: av.VideoFrame, stream: av.VideoStream) -> Size:
-    width = round(frame.width * (stream.sample_aspect_ratio or 1))
-    return (frame.height, width) if quarter_turns(frame) % 2 else (width, frame.height)
+def _display_size(frame: av.VideoFrame, stream: av.VideoStream, orientation: Orientation) -> Size:
+    return orientation.turn((max(1, round(frame.width * (stream.sample_aspect_ratio or 1))), frame.height))

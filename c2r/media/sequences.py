@@ -4,14 +4,16 @@ import itertools
 import math
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
 from c2r.console import say_once
 from c2r.errors import UserError
+from c2r.media.images import ANIMATION_SUFFIXES, IMAGE_SUFFIXES, is_animated
 
-FRAME_SUFFIXES = frozenset({".bmp", ".exr", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
+FRAME_SUFFIXES = IMAGE_SUFFIXES | {".dpx", ".exr"}
 
 
 @dataclass(frozen=True)
@@ -34,9 +36,24 @@ def frame_number(path: Path) -> tuple[str, int] | None:
     return f"{match[1]}#{match[3]}{path.suffix}".lower(), int(match[2])
 
 
+def animations(paths: Iterable[Path]) -> list[Path]:
+    """Pick out the animated images, which are videos however they are numbered.
+
+    Where the first and last files of a long sequence are stills, those between are not opened.
+    """
+    groups = defaultdict(list)
+    for path in sorted(path for path in paths if path.suffix.lower() in ANIMATION_SUFFIXES):
+        groups[path.parent, (frame_number(path) or [path.name])[0]].append(path)
+    suspects = (
+        files for files in groups.values() if len(files) <= 16 or is_animated(files[0]) or is_animated(files[-1])
+    )
+    return [path for files in suspects for path in files if is_animated(path)]
+
+
 def _sequences(folder: Path) -> dict[str, dict[int, Path]]:
     found: dict[str, dict[int, Path]] = defaultdict(dict)
-    for path in sorted(folder.iterdir()):
+    paths = set(folder.iterdir())
+    for path in sorted(paths.difference(animations(paths))):
         if (place := frame_number(path)) and (twin := found[place[0]].setdefault(place[1], path)) != path:
             raise UserError(f"{twin} and {path.name} are both frame {place[1]}; keep one.")
     return found
@@ -46,6 +63,8 @@ def open_folder(folder: Path, fps: float | Fraction) -> FrameFolder:
     """Put the frames in order. Where one is missing or empty, the one before stays, so that the timing is kept."""
     found = _sequences(folder)
     found = {pattern: files for pattern, files in found.items() if len(files) > 1} or found
+    if not found and (videos := animations(folder.iterdir())):
+        raise UserError(f"{folder} holds animations, such as {videos[0].name}, and no frames; give one of them.")
     if not found:
         raise UserError(f"{folder} has no video and no numbered frames; name frames as in 0001.png.")
     if len(found) > 1:

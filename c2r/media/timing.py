@@ -1,19 +1,26 @@
 """When each picture of a video is on screen, and which need not be decoded at a lower rate."""
 
+import heapq
 import itertools
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from fractions import Fraction
 
 import av
 from av.container import InputContainer
+
+from c2r.media.containers import decoder_for
 
 _SEEK_MARGIN = 1
 """Seconds. The frames just before a keyframe may be stored after it, and are lost by seeking to it."""
 
 _LOOKAHEAD = 8
 """Packets. Where pictures are stored further out of order than this, a few are decoded for nothing."""
+
+_MAX_GAP = 10
+"""Seconds. In a transport stream a longer gap is a join between recordings, as the ffmpeg program also assumes."""
 
 
 def num_frames(seconds: Fraction, fps: float | Fraction) -> int:
@@ -30,36 +37,84 @@ def end_time(item: av.Packet | av.VideoFrame, start: int | None, stream: av.Vide
 
 
 def stated_duration(container: InputContainer) -> Fraction | None:
-    """Only MP4 and Matroska are believed. For the rest, FFmpeg may have guessed from the bit rate."""
-    stream, names = container.streams.video[0], container.format.name.split(",")
-    if "mp4" in names and stream.duration and stream.time_base:
+    """Return the length in the header: the picture's in MP4 and MXF, the longest track's in Matroska and FLV.
+
+    Other formats are not believed, since FFmpeg may have guessed from the bit rate.
+    """
+    stream = container.streams.video[0]
+    if is_format(container, "mp4", "mxf") and stream.duration and stream.time_base:
         return stream.duration * stream.time_base
-    return Fraction(container.duration, av.time_base) if "matroska" in names and container.duration else None
+    if is_format(container, "matroska", "flv") and container.duration:
+        return Fraction(container.duration, av.time_base)
+    return None
+
+
+def is_format(container: InputContainer, *names: str) -> bool:
+    """Tell whether a container is of one of these formats, by FFmpeg's names."""
+    return not set(names).isdisjoint(container.format.name.split(","))
+
+
+def continuous(packets: Iterable[av.Packet], container: InputContainer) -> Iterator[av.Packet]:
+    """Shift one stream's timestamps so that they run on where they start again, as in files joined end to end."""
+    may_jump = is_format(container, "mpegts", "mpeg")
+    shift, end, last_dts = 0, None, None
+    for packet in packets:
+        if packet.pts is not None and packet.time_base:
+            pts, duration = packet.pts + shift, packet.duration or 1
+            if may_jump and packet.dts is not None and last_dts is not None:
+                is_join = not 0 <= (packet.dts - last_dts) * packet.time_base <= _MAX_GAP
+            else:  # a keyframe is shown after all that is stored before it, give or take some jitter
+                is_join = end is not None and packet.is_keyframe and (end - pts - 3 * duration) * packet.time_base > 0.1
+            if is_join and end is not None:
+                shift, pts = shift + end - pts, end
+            end, last_dts = pts + duration if end is None else max(end, pts + duration), packet.dts
+            packet.pts = pts
+        yield packet
+
+
+def first_pictures(packets: Iterable[av.Packet], codec: av.VideoCodecContext) -> list[av.VideoFrame]:
+    """Decode until there are pictures. A recording may begin between keyframes, with packets that cannot be decoded."""
+    failure: Exception = EOFError()
+    for packet in packets:
+        try:
+            if frames := codec.decode(packet):
+                return frames
+        except av.InvalidDataError as error:
+            failure = error
+    raise failure
 
 
 def timed_frames(
-    container: InputContainer, fps: float | Fraction | None, first: int
+    container: InputContainer, fps: float | Fraction | None, first: int, thread_count: int = 1
 ) -> Iterator[tuple[av.VideoFrame, Fraction]]:
     """Yield pictures with the time at which each leaves the screen.
 
     With `fps`, those that no output frame from number `first` on would show may be left out.
     """
-    stream, codec = container.streams.video[0], container.streams.video[0].codec_context
-    packets = container.demux(stream)
-    early = next(filter(None, map(stream.decode, packets)), None)
-    if not early:
-        return
-    shown, *rest = early
+    stream = container.streams.video[0]
+    codec = decoder_for(stream)
+    codec.thread_count, codec.thread_type = thread_count, "AUTO"
+    packets: Iterator[av.Packet] = continuous(container.demux(stream), container)
+    head = list(itertools.islice(packets, 2 * _LOOKAHEAD))
+    times = [packet.pts for packet in head if packet.pts is not None]
+    # AVI, and files copied from it, stamp pictures in the order of decoding, although B-frames are shown in another.
+    order = _DisplayOrder() if codec.has_b_frames and times == sorted(times) else None
+    packets = itertools.chain(head, packets)
+    packets = order.watch(packets) if order else packets
+    shown, *rest = first_pictures(packets, codec)
+    shown = order.restamp(shown) if order else shown
     start, tick, index = shown.pts, stream.time_base, 0
     is_sought = False
-    if fps and start is not None and tick and stated_duration(container):
+    if fps and start is not None and tick and is_format(container, "mp4", "matroska") and stated_duration(container):
         if is_sought := (since := first / Fraction(fps) - _SEEK_MARGIN) > 0:
             container.seek(start + int(since / tick), stream=stream)
-            packets, rest = container.demux(stream), []
+            codec.flush_buffers()
+            packets, rest = order.watch(container.demux(stream)) if order else container.demux(stream), []
         # In HEVC a picture that is marked as unreferenced may still serve a higher layer, and a field serves its twin.
-        if codec.name == "h264" and not shown.interlaced_frame:
+        if codec.name == "h264" and not shown.interlaced_frame and not order:
             packets = _skipping(packets, stream, lambda pts: max(first, num_frames((pts - start) * tick, fps)))
-    frames = itertools.chain(rest, itertools.chain.from_iterable(map(stream.decode, packets)))
+    frames: Iterator[av.VideoFrame] = itertools.chain(rest, _decoded(packets, codec, is_format(container, "mpegts")))
+    frames = map(order.restamp, frames) if order else frames
     shown = next(frames, shown) if is_sought else shown
     for frame in frames:
         if frame.pts is None or start is None or tick is None:
@@ -68,6 +123,34 @@ def timed_frames(
             yield shown, (frame.pts - start) * tick
         shown, index = frame, index + 1
     yield shown, end_time(shown, start, stream, index)
+
+
+def _decoded(packets: Iterable[av.Packet], codec: av.VideoCodecContext, may_be_torn: bool) -> Iterator[av.VideoFrame]:
+    """A transport stream may be cut anywhere, so a packet that is torn there is left out, as players leave it out."""
+    for packet in packets:
+        with suppress(av.InvalidDataError) if may_be_torn else suppress():
+            yield from codec.decode(packet)
+
+
+class _DisplayOrder:
+    """Hands the packets' timestamps, earliest first, to the pictures as the decoder puts them out."""
+
+    def __init__(self) -> None:
+        self.unused: list[int] = []
+
+    def watch(self, packets: Iterable[av.Packet]) -> Iterator[av.Packet]:
+        self.unused.clear()
+        for packet in packets:
+            if packet.pts is not None and not packet.is_discard:
+                heapq.heappush(self.unused, packet.pts)
+            yield packet
+
+    def restamp(self, frame: av.VideoFrame) -> av.VideoFrame:
+        if frame.pts is not None and self.unused:
+            while frame.key_frame and len(self.unused) > 1 and self.unused[0] < frame.pts:
+                heapq.heappop(self.unused)  # of a packet that gave no picture
+            frame.pts = heapq.heappop(self.unused)
+        return frame
 
 
 def _skipping(
