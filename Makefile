@@ -3,7 +3,7 @@ UV := $(if $(shell command -v uv),uv,.uv/bin/uv)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install lock demo eval-flicker study bench test lint smoke
+.PHONY: install lock upgrade demo eval-flicker study bench test lint smoke
 
 install: $(INSTALLED)
 
@@ -24,7 +24,12 @@ $(INSTALLED): .venv/pyvenv.cfg pyproject.toml requirements.lock | $(filter .uv/%
 # Run this after changing the dependencies in pyproject.toml.
 lock: | $(filter .uv/%,$(UV))
 	$(UV) pip compile --quiet --universal --extra dev --no-annotate --custom-compile-command "make lock" \
-		pyproject.toml --output-file requirements.lock
+		pyproject.toml --output-file requirements.lock $(LOCK_OPTIONS)
+
+# Moves every library to its latest release, and runs the tests on those.
+upgrade:
+	$(MAKE) lock LOCK_OPTIONS=--upgrade
+	$(MAKE) test
 
 demo: install
 	$(BIN)/c2r demo
