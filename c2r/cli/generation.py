@@ -1,6 +1,5 @@
 """`c2r generate`, `ui`, `coarsen` and `push`. Each checks what it can before it imports torch."""
 
-import dataclasses
 import re
 from argparse import ArgumentParser, Namespace
 from functools import partial
@@ -50,9 +49,15 @@ def add_generation(subparsers: Any) -> None:
 def _add_options(command: ArgumentParser) -> None:
     add = command.add_argument
     add("--prompt", metavar="TEXT", help="what the result should show; in a folder, for videos that have none")
-    add("--prompts", type=Path, metavar="CSV", help="file_name,prompt; default: the folder's metadata.csv, or NAME.txt")
+    add("--prompts", type=Path, metavar="TABLE", help="file_name,prompt; default: metadata.csv, .jsonl, or NAME.txt")
     add("--compare", action="store_true", help="also write NAME.compare.mp4, with the input beside the output")
-    add("--format", choices=["mp4", "mov", "mkv", "png"], type=str.lower, default="mp4", help="of a folder's outputs")
+    add(
+        "--format",
+        choices=["mp4", "mov", "mkv", "png"],
+        type=str.lower,
+        help="of the outputs; for several, default: mp4",
+    )
+    add("--no-record", action="store_false", dest="record", help="store no prompt or settings in the outputs")
     add("--fps", type=float, help="the rate of a folder of frames; default: the model's")
     add("--every-frame", action="store_true", help="make one frame for each of the input's, at its rate")
     add = command.add_argument_group("control").add_argument
@@ -63,6 +68,7 @@ def _add_options(command: ArgumentParser) -> None:
     add("--negative-prompt", metavar="TEXT", help="default: the model's")
     add("--steps", type=int, dest="num_inference_steps", metavar="N", help="denoising steps; default: the model's")
     add("--guidance-scale", type=float, metavar="SCALE", help="default: the model's")
+    add("--shift", type=float, help="of the noise levels; default: the model's, lowered for few steps")
     add("--seed", type=int, help="default: 4321")
     add("--free-colour", action="store_false", dest="hold_colour", help="let a long shot's colours wander")
 
@@ -71,6 +77,7 @@ def _add_loading(command: ArgumentParser) -> None:
     add = command.add_argument_group("model").add_argument
     add("--model", required=True, metavar="DIR", help="an exported model, or its hub id")
     add("--prior", metavar="DIR", help="where the model's prior is now, if it has moved")
+    add("--allow-other-prior", action="store_true", help="accept a --prior with other weights, such as a fine-tune")
     add("--preset", choices=["paper", "fast", "lightning"], type=str.lower, help="50 steps, 12, or a 4-step LoRA")
     for name, expert in {"lora": None, "high-noise-lora": "high_noise", "low-noise-lora": "low_noise"}.items():
         meaning = f"a Wan LoRA for {'that expert' if expert else 'every expert'}; repeat to stack"
@@ -91,25 +98,10 @@ def _lora(expert: str | None, text: str) -> tuple[str, float, str | None]:
     return (match[1], float(match[2]), expert) if match else (text, 1.0, expert)
 
 
-def _load(options: Namespace, **more: Any) -> Any:
-    from c2r.generation.pipeline import C2RPipeline
-    from c2r.models.loras import Lora
-
-    given = {name: getattr(options, name) for name in ("prior", "preset", "offload", "fp8")}
-    return C2RPipeline.from_pretrained(
-        options.model, loras=[Lora(*one) for one in options.loras or ()], **given, **more
-    )
-
-
 def _generate(options: Namespace) -> None:
-    from c2r.generation.jobs import Request
-    from c2r.generation.options import Options
-    from c2r.generation.running import Generation
+    from c2r.cli.generate import generate
 
-    given = {field.name: getattr(options, field.name, None) for field in dataclasses.fields(Options)}
-    asked = Options(**{name: value for name, value in given.items() if value is not None})
-    request = Request(options.video, options.output, options.prompt, options.prompts, options.format, options.compare)
-    Generation(partial(_load, options), asked, options.overwrite).run(request)
+    generate(options)
 
 
 def _ui(options: Namespace) -> None:
@@ -118,27 +110,35 @@ def _ui(options: Namespace) -> None:
     if (options.port or 0) > 65535:
         raise UserError(f"--port is {options.port}; give one up to 65535.")
 
+    from c2r.cli.generate import load_pipeline
     from c2r.generation.ui import serve
 
-    serve(_load(options), options.port).block_thread()
+    serve(load_pipeline(options), options.port).block_thread()
 
 
 def _coarsen(options: Namespace) -> None:
-    from c2r.generation.jobs import check_output
-    from c2r.generation.options import Options
+    from c2r.cli.generate import OVERWRITE, report_unused_fps
+    from c2r.files import claimed, require_vacant
+    from c2r.generation.options import GenerationOptions
+    from c2r.media.outputs import check_output, file_ids
     from c2r.media.video import OpenVideo, Video
 
-    real = OpenVideo(options.video, Options(fps=options.fps).fps or 16)
-    check_output(options.output, options.overwrite, options.video)
+    real = OpenVideo(options.video, GenerationOptions(fps=options.fps).fps or 16)
+    check_output(options.output, file_ids(real.paths))
+    report_unused_fps(options.fps, [options.video])
 
-    from c2r.generation.coarsen import coarsen
-    from c2r.models.bridge import Coarsener
-    from c2r.models.exports import locate_export
-    from c2r.models.precision import best_device
+    with claimed(options.output):
+        if not options.overwrite:
+            require_vacant(options.output, OVERWRITE)
 
-    coarsener = Coarsener.load(locate_export(options.bridge)).to(best_device())
-    frames = coarsen(coarsener, real.source, options.look, real.info.fps, show_progress=True)
-    Video(frames, real.info.fps, real.sound).save(options.output)
+        from c2r.generation.coarsen import coarsen
+        from c2r.models.bridge import Coarsener
+        from c2r.models.exports import locate_export
+        from c2r.models.precision import best_device
+
+        coarsener = Coarsener.load(locate_export(options.bridge)).to(best_device())
+        frames = coarsen(coarsener, real.source, options.look, real.info.fps, show_progress=True)
+        Video(frames, real.info.fps, real.sound).save(options.output, options.overwrite)
     print(options.output)
 
 

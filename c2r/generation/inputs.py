@@ -7,17 +7,17 @@ import cv2
 import numpy as np
 
 from c2r.errors import UserError
-from c2r.generation.options import Options
+from c2r.generation.options import GenerationOptions
 from c2r.media.frames import Frame, Size
 from c2r.media.video import OpenVideo, VideoSource
 
 MAX_SECONDS, MAX_ASPECT = 2 * 3600, 16
 
 
-class Inputs:
-    """Opening them is quick, and finds what can be found without decoding."""
+class CoarseInput:
+    """Opening it is quick, and finds every fault that can be found without decoding."""
 
-    def __init__(self, video: VideoSource, options: Options, model_fps: float) -> None:
+    def __init__(self, video: VideoSource, options: GenerationOptions, model_fps: float) -> None:
         self.video = OpenVideo(video, options.fps or model_fps, MAX_SECONDS)
         width, height = self.video.info.size
         if max(width, height) > MAX_ASPECT * min(width, height):
@@ -26,6 +26,7 @@ class Inputs:
         self.rate: float | Fraction = self.resampled_to or self.video.info.fps
         self.num_frames = self.video.info.num_frames(self.rate)
         self.mask = None if options.mask is None else OpenVideo(options.mask, self.video.info.fps, MAX_SECONDS)
+        self.paths = self.video.paths + (self.mask.paths if self.mask else ())
         if self.mask and self.mask.info.count > 1 and self.mask.info.num_frames(self.rate) != self.num_frames:
             mask, own = self.mask.info, self.video.info
             raise UserError(

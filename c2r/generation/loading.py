@@ -1,8 +1,8 @@
 """Load an export for generating: check all that is cheap to check, and only then read Wan."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -10,9 +10,10 @@ from diffusers import ContextParallelConfig
 
 from c2r.console import say
 from c2r.errors import UserError
-from c2r.generation.presets import apply_preset
+from c2r.generation.presets import preset_loras
 from c2r.models.adapters import NO_CONTEXT_PARALLEL
 from c2r.models.controlled import ControlledWan
+from c2r.models.exports import locate_export
 from c2r.models.loras import Lora, add_loras
 from c2r.models.manifest import ModelExport
 from c2r.models.memory import Needs, arrange
@@ -22,7 +23,7 @@ from c2r.models.prior import VideoPrior
 
 
 @dataclass
-class Loading:
+class LoadOptions:
     """How to load a model.
 
     Args:
@@ -34,6 +35,7 @@ class Loading:
         offload: `none`, `model` or `blocks`. By default, the quickest that fits the GPU's free memory.
         fp8: Store the experts' weights in 8 bits.
         context_parallel: Share each window among the ranks of torch's process group. All must make the same calls.
+        allow_other_prior: Accept a prior of the same shape with other weights, such as a fine-tune.
     """
 
     prior: str | None = None
@@ -44,18 +46,23 @@ class Loading:
     offload: str = "auto"
     fp8: bool = False
     context_parallel: bool = False
+    allow_other_prior: bool = False
 
-    def load(self, folder: Path) -> ControlledWan:
-        """Load the export in this folder."""
-        device = torch.device(self.device or best_device())
-        dtype, export = self.dtype or frozen_dtype(device), ModelExport(folder, self.prior)
+    def open(self, model: str | os.PathLike[str]) -> ModelExport:
+        """Find and check an export, given its folder or hub id. Nothing large is loaded."""
+        return ModelExport(locate_export(model), self.prior, self.allow_other_prior)
+
+    def load(self, export: ModelExport) -> ControlledWan:
+        """Load its networks."""
         if self.context_parallel and export.manifest["num_reinjections"]:
             raise UserError(NO_CONTEXT_PARALLEL)
-        sampling, needed = apply_preset(self.preset, export.sampling, export.wan)
-        loras, wan, clip = [*needed, *self.loras], export.wan, export.clip
+        wan, clip, sampling = export.wan, export.clip, export.sampling
+        loras = [*preset_loras(self.preset, wan), *self.loras]
         others = sum(lora.file().stat().st_size * len(lora.experts(len(wan.parts))) for lora in loras)
         encoder, adapters = export.networks()
         others += sum(p.nbytes for p in (*encoder.parameters(), *adapters.parameters()))
+        device = best_device(self.device)
+        dtype = self.dtype or frozen_dtype(device)
         needs = Needs.of(wan, sampling.size or clip.size, clip.num_frames, dtype, self.fp8, others)
         offload, is_tiled = needs.choose(free := self._free(device), self.offload)
         if device.type == "cuda":

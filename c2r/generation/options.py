@@ -12,13 +12,14 @@ MAX_STEPS, MAX_STRENGTH = 1000, 10
 
 
 @dataclass(frozen=True)
-class Options:
+class GenerationOptions:
     """What can be asked of one generation.
 
     Args:
         negative_prompt: What guidance steers away from. This and the next two default to the model's own.
         num_inference_steps: Denoising steps.
         guidance_scale: Classifier-free guidance; 1 turns it off.
+        shift: The shift of the noise levels. By default the model's, lowered if there are too few steps for it.
         seed: Decides the noise.
         strength: How much of the adapters' effect is applied. At 0 Wan runs alone.
         control_range: The part of the steps that are controlled, from 0 (the first) to 1.
@@ -27,11 +28,13 @@ class Options:
         every_frame: Make one frame for each of the input's, at its rate, and not at the model's.
         hold_colour: Keep the colours of a shot's later windows from drifting away from its first.
         control: False is the same as a strength of 0.
+        record: Store the prompt and the settings in the saved video.
     """
 
     negative_prompt: str | None = None
     num_inference_steps: int | None = None
     guidance_scale: float | None = None
+    shift: float | None = None
     seed: int = SEED
     strength: float = 1.0
     control_range: tuple[float, float] = (0.0, 1.0)
@@ -40,12 +43,19 @@ class Options:
     every_frame: bool = False
     hold_colour: bool = True
     control: bool = True
+    record: bool = True
+
+    @property
+    def is_controlled(self) -> bool:
+        return self.control and self.strength > 0
 
     def __post_init__(self) -> None:
         if self.num_inference_steps is not None and not 1 <= self.num_inference_steps <= MAX_STEPS:
             raise UserError(f"{self.num_inference_steps} steps make no video; ask for 1 or more, up to {MAX_STEPS}.")
         if not math.isfinite(self.guidance_scale or 0):
             raise UserError(f"The guidance scale is {self.guidance_scale}; give a number, such as 4.")
+        if self.shift is not None and not 0.1 <= self.shift <= 100:
+            raise UserError(f"The shift is {self.shift}; give 0.1 to 100, such as 5.")
         if not -(2**63) <= self.seed < 2**64:
             raise UserError(f"The seed is {self.seed}; give one that fits in 64 bits.")
         if not 0 <= self.strength <= MAX_STRENGTH:

@@ -1,18 +1,27 @@
 """`c2r ui`: a Gradio page for one person on this machine."""
 
+import os
 import shutil
 import tempfile
 import threading
+from collections import Counter
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import gradio as gr
+from starlette.datastructures import Headers
+from starlette.middleware import Middleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from c2r.errors import UserError
 from c2r.generation.comparing import side_by_side
-from c2r.generation.inputs import Inputs
-from c2r.generation.options import SEED, Options
+from c2r.generation.inputs import CoarseInput
+from c2r.generation.options import SEED, GenerationOptions
 from c2r.generation.pipeline import C2RPipeline
+from c2r.media.sequences import frame_number
 
 HOST = "127.0.0.1"
 DAY = 24 * 3600
@@ -27,7 +36,12 @@ class Page:
 
     def __init__(self, pipeline: C2RPipeline) -> None:
         self.pipeline, self.is_cancelled = pipeline, threading.Event()
+        # Only their owner can enter these. Gradio's own folder, which it finds by this variable, is open to all users.
         self.scratch = tempfile.TemporaryDirectory(prefix="c2r-")
+        if parent := os.environ.get("GRADIO_TEMP_DIR"):
+            Path(parent).mkdir(parents=True, exist_ok=True)
+        self.served = tempfile.TemporaryDirectory(prefix="c2r-", dir=parent or None)
+        os.environ["GRADIO_TEMP_DIR"] = self.served.name
 
     def generate(
         self,
@@ -36,6 +50,7 @@ class Page:
         strength: float,
         seed: float | None,
         fps: float | None,
+        record: bool = True,
         progress: gr.Progress = gr.Progress(),  # noqa: B008  (Gradio knows it by its default)
     ) -> tuple[Any, Any, str]:
         """Return the side-by-side video, the download button and a line of status."""
@@ -50,10 +65,12 @@ class Page:
         shutil.rmtree(work, ignore_errors=True)
         try:
             source = _gathered(files or [], work / "frames")
-            options = Options(seed=SEED if seed is None else int(seed), strength=strength, fps=fps or None)
+            options = GenerationOptions(
+                seed=SEED if seed is None else int(seed), strength=strength, fps=fps or None, record=record
+            )
             output, both = work / f"{source.stem}-real.mp4", work / "compare.mp4"
             self.pipeline.lazily(source, prompt, on_progress=on_progress, **vars(options)).save(output)
-            side_by_side(Inputs(source, options, self.pipeline.fps), output).save(both)
+            side_by_side(CoarseInput(source, options, self.pipeline.fps), output).save(both)
         except _Cancelled:
             return gr.skip(), gr.skip(), "Cancelled."
         except (UserError, OSError) as error:
@@ -76,6 +93,7 @@ class Page:
                     with gr.Row():
                         seed = gr.Number(SEED, label="Seed", precision=0)
                         fps = gr.Number(self.pipeline.fps, label="Rate of numbered frames")
+                    record = gr.Checkbox(True, label="Store the text and settings in the video")
                     with gr.Row():
                         start, cancel = gr.Button("Generate", variant="primary"), gr.Button("Cancel")
                 with gr.Column(scale=3):
@@ -83,7 +101,10 @@ class Page:
                     status = gr.Textbox(label="Status", interactive=False)
                     download = gr.DownloadButton("Download the result", interactive=False)
             start.click(
-                self.generate, [files, prompt, strength, seed, fps], [both, download, status], show_progress_on=status
+                self.generate,
+                [files, prompt, strength, seed, fps, record],
+                [both, download, status],
+                show_progress_on=status,
             )
             cancel.click(self.is_cancelled.set, queue=False)
         return page
@@ -93,21 +114,53 @@ def serve(pipeline: C2RPipeline, port: int | None = None) -> gr.Blocks:
     """Start serving on loopback, whatever Gradio's environment variables say, and return at once."""
     page = Page(pipeline).build()
     theme = gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["monospace"])
-    closed: dict[str, Any] = dict.fromkeys(["share", "ssr_mode", "mcp_server", "enable_monitoring"], False)
+    closed: dict[str, Any] = dict.fromkeys(
+        ["share", "ssr_mode", "mcp_server", "enable_monitoring", "run_history"], False
+    )
+    # Another site's name can be made to resolve to loopback, and its scripts can send requests there.
+    guards = [
+        Middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost", "[::1]"]),
+        Middleware(_same_origin_only),
+    ]
     page.launch(
-        server_name=HOST, server_port=port, theme=theme, footer_links=[], quiet=True, prevent_thread_lock=True, **closed
+        server_name=HOST,
+        server_port=port,
+        theme=theme,
+        footer_links=[],
+        quiet=True,
+        prevent_thread_lock=True,
+        app_kwargs={"middleware": guards},
+        **closed,
     )
     print(f"Open {page.local_url} (Ctrl-C stops it)", flush=True)
     return page
 
 
+def _same_origin_only(app: ASGIApp) -> ASGIApp:
+    """Refuse a request that a browser sends for another site's page."""
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Headers(raw=scope.get("headers", []))
+        is_foreign = "origin" in headers and urlsplit(headers["origin"]).netloc != headers.get("host")
+        await (PlainTextResponse("Invalid origin", 403) if is_foreign else app)(scope, receive, send)
+
+    return guarded
+
+
 def _gathered(files: list[str], folder: Path) -> Path:
-    """Gradio puts each upload in a folder of its own."""
-    if not files:
+    """Return the one upload, or a folder of the uploaded frames. Gradio puts each upload in a folder of its own."""
+    paths = [Path(file) for file in files]
+    if not paths:
         raise UserError("Upload a video first.")
-    if len(files) == 1:
-        return Path(files[0])
+    if len(paths) == 1:
+        return paths[0]
+    fix = "remove the uploads, and give one video, one image or one sequence of numbered frames"
+    if twice := [name for name, count in Counter(path.name for path in paths).items() if count > 1]:
+        raise UserError(f"Two uploads are named {twice[0]}; {fix}.")
+    sequences = {place[0] if (place := frame_number(path)) else path.name: path.name for path in paths}
+    if len(sequences) > 1:
+        raise UserError(f"{' and '.join([*sequences.values()][:2])} are not frames of one sequence; {fix}.")
     folder.mkdir(parents=True)
-    for file in files:
-        shutil.copy(file, folder)
+    for path in paths:
+        shutil.copy(path, folder)
     return folder

@@ -11,6 +11,7 @@ import numpy as np
 
 from c2r.errors import UserError
 from c2r.media.frames import Frame, Frames, Size, resize, size_of
+from c2r.media.outputs import file_ids, require_not_input
 from c2r.media.reading import VideoInfo, frame_numbers, probe, read_frames
 from c2r.media.sequences import FrameFolder, open_folder
 from c2r.media.sound import sound_layout
@@ -22,17 +23,27 @@ type VideoSource = str | os.PathLike[str] | FrameFolder | Frames
 
 @dataclass(frozen=True)
 class Video[Pictures: Iterable[Frame]]:
-    """`frames`, in an array or still to come; their rate; a file whose sound they have; and how they were made."""
+    """A video to save.
+
+    Args:
+        frames: In an array, or still to come.
+        fps: Their rate.
+        sound: A file whose sound they have.
+        record: How they were made.
+        inputs: The files that they were made from, which `save` never replaces.
+    """
 
     frames: Pictures
     fps: float | Fraction
     sound: Path | None = None
     record: dict[str, Any] = field(default_factory=dict)
+    inputs: tuple[Path, ...] = ()
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], overwrite: bool = True) -> None:
         """Write an H.264 file or, at a path without a suffix, a folder of PNG frames."""
+        require_not_input(Path(path), file_ids(self.inputs))
         write = write_video if Path(path).suffix else write_frames
-        write(Path(path), self.frames, self.fps, sound=self.sound, record=self.record)
+        write(Path(path), self.frames, self.fps, sound=self.sound, record=self.record, overwrite=overwrite)
 
 
 class OpenVideo:
@@ -51,6 +62,13 @@ class OpenVideo:
             self.info = probe(self.source, max_seconds=max_seconds)
         self.sound = self.source if isinstance(self.source, Path) and sound_layout(self.source) else None
         """The file, if it has sound."""
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        """The files that it reads."""
+        if isinstance(self.source, np.ndarray):
+            return ()
+        return self.source.files if isinstance(self.source, FrameFolder) else (self.source,)
 
     def __str__(self) -> str:
         return "the array" if isinstance(self.source, np.ndarray) else str(self.source)

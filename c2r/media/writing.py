@@ -40,6 +40,7 @@ def write_video(
     crf: int = 14,
     sound: Path | None = None,
     record: dict[str, Any] | None = None,
+    overwrite: bool = True,
 ) -> None:
     """Write frames as they arrive, with the sound of the file `sound`. The file appears only when it is complete.
 
@@ -47,18 +48,28 @@ def write_video(
     """
     container = container_for(path)
     options = {} if container == "matroska" else {"movflags": "+faststart"}  # plays before it has all arrived
-    with staged(path) as partial, av.open(f"file:{partial}", "w", container, container_options=options) as output:
+    with (
+        staged(path, overwrite) as partial,
+        av.open(f"file:{partial}", "w", container, container_options=options) as output,
+    ):
         if record:
-            output.metadata["comment"] = json.dumps(record, ensure_ascii=False).encode(errors="replace").decode()
+            output.metadata["comment"] = (
+                json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace").decode()
+            )
         _encode(output, frames, fps, crf, "yuv420p", sound)
 
 
 def write_frames(
-    folder: Path, frames: Iterable[Frame], fps: float | Fraction, sound: Path | None, record: dict[str, Any]
+    folder: Path,
+    frames: Iterable[Frame],
+    fps: float | Fraction,
+    sound: Path | None,
+    record: dict[str, Any],
+    overwrite: bool = True,
 ) -> None:
     """Write `000001.png` and so on, with the record and any sound beside them. The folder appears whole."""
     require_frame_folder(folder)
-    with staged(folder) as partial:
+    with staged(folder, overwrite) as partial:
         write_json(partial / RECORD, record | {"fps": float(fps)})
         number = 0
         for number, frame in enumerate(frames, 1):
@@ -68,7 +79,8 @@ def write_frames(
                 copier = SoundCopier(sound, layout, output)
                 copier.write_until(number / Fraction(fps))
                 copier.finish()
-        if folder.exists():  # into the scratch folder, which goes once the new frames are in place
+        require_frame_folder(folder)  # again: generating takes hours, and files may have been added meanwhile
+        if overwrite and folder.exists():  # into the scratch folder, which goes once the new frames are in place
             folder.resolve().rename(partial.with_name(f"{partial.name}.replaced"))
 
 

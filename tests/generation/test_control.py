@@ -22,6 +22,7 @@ def made(pipeline, video=VIDEO, **options):
 
 def test_no_strength_and_a_black_mask_are_exactly_plain_wan(pipeline):
     prior = pipeline.model.prior
+    prior.pipeline.scheduler = prior.scheduler.from_config(prior.scheduler.config, flow_shift=3.0)  # as for 4 steps
     wan = prior.pipeline(
         prompt_embeds=prior.encode_text(["a room"]),
         width=48,

@@ -1,3 +1,4 @@
+import dataclasses
 import tracemalloc
 
 import numpy as np
@@ -108,3 +109,15 @@ def test_frames_are_not_kept_however_long_the_video(pipeline, tmp_path):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] - peaks[1] < 112 * 48 * 32 * 3 / 2
+
+
+@pytest.mark.parametrize(
+    ("shots", "control", "lengths"),
+    [([1], True, [1]), ([1], False, [1]), ([6, 3], True, [9, 5]), ([20], True, [17, 9])],
+)
+def test_only_as_many_frames_are_generated_as_a_window_needs(pipeline, monkeypatch, shots, control, lengths):
+    asked, sample = [], pipeline.model.prior.sample
+    monkeypatch.setattr(pipeline.model, "clip", dataclasses.replace(pipeline.model.clip, num_frames=17))
+    monkeypatch.setattr(pipeline.model.prior, "sample", lambda *a: asked.append(a[2]) or sample(*a))
+    video = np.concatenate([tiny.filmed(n, c, tiny.SIZE) for n, c in zip(("astronaut", "coffee"), shots, strict=False)])
+    assert len(pipeline(video, "a room", control=control).frames) == sum(shots) and asked == lengths

@@ -8,6 +8,14 @@ from datetime import timedelta
 from c2r.errors import UserError
 
 
+def use_own_gpu() -> None:
+    """Give each rank of a machine its own GPU."""
+    import torch
+
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+
+
 @contextmanager
 def gpu_group() -> Iterator[None]:
     """Join the ranks that share one video."""
@@ -35,7 +43,7 @@ def ending_together() -> Iterator[None]:
     failure = None
     try:
         yield
-    except UserError as error:
+    except Exception as error:
         failure = error
     dist.barrier()
     dist.destroy_process_group()

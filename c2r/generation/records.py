@@ -1,0 +1,73 @@
+"""The record that a generated video carries: all that decided it, so that equal records mean equal videos.
+
+Videos are passed around, so a record holds names and hashes, and no paths.
+"""
+
+import dataclasses
+import hashlib
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from c2r.generation.inputs import CoarseInput
+from c2r.generation.loading import LoadOptions
+from c2r.generation.options import GenerationOptions
+from c2r.media.sequences import FrameFolder
+from c2r.media.video import OpenVideo
+from c2r.models.exports import MANIFEST, WEIGHTS
+from c2r.models.manifest import ModelExport
+from c2r.models.prior import Sampling
+
+
+def model_record(name: str | os.PathLike[str], export: ModelExport, options: LoadOptions) -> dict[str, Any]:
+    """Describe a model, given as a folder or a hub id, without loading it."""
+    return {
+        "model": export.folder.resolve().name if export.folder == Path(name) else name,
+        "weights": _hash_files(export.folder / MANIFEST, export.folder / WEIGHTS),
+        "prior": export.wan.fingerprint,
+        "preset": options.preset,
+        "loras": [
+            dataclasses.asdict(lora) | {"source": Path(lora.source).name, "weights": _hash_files(lora.file())}
+            for lora in options.loras
+        ],
+        "fp8": options.fp8,
+        "dtype": options.dtype and str(options.dtype),
+    }
+
+
+def video_record(coarse: CoarseInput, prompt: str, options: GenerationOptions, sampling: Sampling) -> dict[str, Any]:
+    """Describe one generation, apart from its model."""
+    sampled = ("negative_prompt", "num_inference_steps", "guidance_scale", "guidance_scale_2")
+    return {
+        "prompt": prompt,
+        **{name: value for name, value in vars(options).items() if name != "record"},
+        **{name: getattr(sampling, name) for name in sampled},
+        "control_range": list(options.control_range),
+        "input": _hash_video(coarse.video),
+        "input_fps": float(coarse.video.info.fps),
+        "mask": coarse.mask is not None and _hash_video(coarse.mask),
+        "fps": float(coarse.rate),
+    }
+
+
+def differences(stored: dict[str, Any], expected: dict[str, Any]) -> list[str]:
+    """Name the entries in which two records differ. A model is known by its weights, so it may be renamed."""
+    return sorted(
+        name for name in (stored.keys() | expected.keys()) - {"model"} if stored.get(name) != expected.get(name)
+    )
+
+
+def _hash_video(video: OpenVideo) -> str:
+    if isinstance(video.source, np.ndarray):
+        return hashlib.sha256(np.ascontiguousarray(video.source).data).hexdigest()[:16]
+    return _hash_files(*video.source.files) if isinstance(video.source, FrameFolder) else _hash_files(video.source)
+
+
+def _hash_files(*paths: Path) -> str:
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:16]
