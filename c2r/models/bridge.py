@@ -14,6 +14,7 @@ from c2r.models.exports import load_weights, read_export, write_export
 from c2r.models.layers import ContextShape, ZeroMLP, grid_context
 from c2r.models.palette import snap
 from c2r.models.precision import device_precision
+from c2r.models.tensor_names import stable_state_dict
 from c2r.models.tensors import to_unit
 
 
@@ -100,7 +101,7 @@ class Coarsener(nn.Module):
         with write_export(
             folder,
             "bridge",
-            self.bridge.state_dict(),
+            stable_state_dict(self.bridge),
             shape=shape,
             size=self.size,
             recipe=self.recipe,

@@ -10,7 +10,7 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from c2r.media.frames import Frame, fit_size, resize, size_of
 from c2r.models.precision import best_device, frozen_dtype
-from c2r.models.pretrained import loading
+from c2r.models.pretrained import load_pretrained, loading
 
 NUM_FRAMES, NUM_PIXELS, MAX_TOKENS = 4, 512 * 288, 128
 
@@ -22,9 +22,7 @@ class VisionLanguageModel:
         device = best_device()
         with loading(name):
             self.processor = AutoProcessor.from_pretrained(name, trust_remote_code=False)
-            self.model = AutoModelForImageTextToText.from_pretrained(
-                name, dtype=frozen_dtype(device), use_safetensors=True, trust_remote_code=False
-            ).to(device)
+        self.model = load_pretrained(AutoModelForImageTextToText, name, dtype=frozen_dtype(device)).to(device)
         if hasattr(self.processor.image_processor, "do_image_splitting"):  # which would make each frame 17 tiles
             self.processor.image_processor.do_image_splitting = False
         self.prompt, self.max_tokens, self.lock = prompt, max_tokens, threading.Lock()

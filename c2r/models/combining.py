@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from c2r.errors import UserError
-from c2r.models.exports import read_export, read_weights, write_export
+from c2r.models.exports import read_export, read_weights, verify_export, write_export
 from c2r.models.manifest import BUNDLED_PRIOR
 from c2r.models.wan import EXPERT_NAMES
 
@@ -23,8 +23,9 @@ def combine(first: Path, second: Path, output: Path) -> None:
         if ours != theirs:
             raise UserError(f"{first} and {second} differ in their `{part}`; train both from one config.")
     weights = read_weights(first) | read_weights(second)  # each name starts with its expert's number
-    settings = {key: value for key, value in high.items() if key not in ("format_version", "kind")}
+    settings = {key: value for key, value in high.items() if key not in ("format_version", "kind", "crc32")}
     settings |= {"expert": None, "licences": high["licences"] | low["licences"]}
     with write_export(output, "model", weights, **settings) as partial:
         if high["prior"]["name"] is None:
+            verify_export(folders[EXPERT_NAMES[0]] / BUNDLED_PRIOR)
             shutil.copytree(folders[EXPERT_NAMES[0]] / BUNDLED_PRIOR, partial / BUNDLED_PRIOR)

@@ -1,6 +1,7 @@
 """Everything frozen that stands between a real clip and the adapters' loss."""
 
 import dataclasses
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from c2r.models.exports import licences
 from c2r.models.placement import Placement
 from c2r.models.pretrained import fingerprint
 from c2r.models.prior import VideoPrior
+from c2r.models.tensor_names import stable_parameters
 from c2r.models.wan import WanFolder
 
 
@@ -32,11 +34,21 @@ class Conditioner:
         self.licences = self.coarsener.decoder.licences if self.coarsener else licences(self.encoder.spec.name)
         self.wan = WanFolder(prior)
         self.identity: dict[str, Any] = {
-            "bridge": fingerprint((self.coarsener or self.encoder).parameters()),
+            "bridge": fingerprint(stable_parameters(self.coarsener or self.encoder)),
             "prior": self.wan.fingerprint,
             "text_length": text_length,
         }
         """What the tensors depend on, so that a cache made another way can be refused."""
+
+    def differences(self, made_with: dict[str, Any]) -> list[str]:
+        """Name the parts of `identity` in which a cache differs."""
+        parts = [part for part, value in self.identity.items() if made_with[part] != value]
+        return [part for part in parts if part != "bridge" or made_with[part] != self._unordered_fingerprint]
+
+    @cached_property
+    def _unordered_fingerprint(self) -> str:
+        """Caches of c2r up to 0.5 hashed the bridge in transformers' own order, which differs for a few DINOs."""
+        return fingerprint((self.coarsener or self.encoder).parameters())
 
     @property
     def makers(self) -> list[nn.Module]:

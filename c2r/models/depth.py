@@ -10,7 +10,7 @@ from transformers import AutoImageProcessor, AutoModelForDepthEstimation
 
 from c2r.media.frames import Frame
 from c2r.models.precision import best_device
-from c2r.models.pretrained import loading
+from c2r.models.pretrained import load_pretrained, loading
 
 _METRIC_MODELS = ("zoedepth", "glpn", "depth_pro")
 
@@ -21,9 +21,8 @@ class DepthModel:
     def __init__(self, name: str) -> None:
         with loading(name):
             self.processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
-            self.model = AutoModelForDepthEstimation.from_pretrained(
-                name, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
-            ).to(best_device())
+        unused = ("neck.fusion_stage.layers.0.residual_layer1.",)  # which DPT's checkpoints leave out
+        self.model = load_pretrained(AutoModelForDepthEstimation, name, unused, dtype=torch.float32).to(best_device())
         config, self.lock = self.model.config, threading.Lock()
         # Depth Anything and DPT predict inverse depth, up to a scale and a shift. Metric models predict depth.
         self.is_metric = getattr(config, "depth_estimation_type", "") == "metric" or config.model_type in _METRIC_MODELS

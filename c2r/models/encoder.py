@@ -12,7 +12,7 @@ from transformers import AutoConfig, AutoModel
 from c2r.errors import UserError
 from c2r.models.blocks import blocks_of
 from c2r.models.precision import device_precision
-from c2r.models.pretrained import fingerprint, loading, locator
+from c2r.models.pretrained import fingerprint, load_pretrained, loading, locator
 from c2r.models.tensors import to_unit
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -135,14 +135,5 @@ def _cut(config: Any, spec: EncoderSpec) -> Any:
 def _load(spec: EncoderSpec) -> Any:
     """Weights stay in fp32: fp16 gives DINOv3-L only NaNs, and bf16 would round its RoPE frequencies."""
     with loading(spec.name):
-        dino, report = AutoModel.from_pretrained(
-            spec.name,
-            config=_cut(AutoConfig.from_pretrained(spec.name, trust_remote_code=False), spec),
-            use_safetensors=True,
-            trust_remote_code=False,
-            dtype=torch.float32,
-            output_loading_info=True,
-        )
-    if report["missing_keys"]:
-        raise UserError(f"{spec.name} lacks {min(report['missing_keys'])}; download it again.")
-    return dino
+        config = AutoConfig.from_pretrained(spec.name, trust_remote_code=False)
+    return load_pretrained(AutoModel, spec.name, config=_cut(config, spec), dtype=torch.float32)

@@ -7,16 +7,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import snapshot_download
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from c2r.errors import UserError, one_line
 from c2r.files import parse_manifest, require_vacant, staged, write_json
+from c2r.models.hub import download
+from c2r.models.integrity import checksums, first_not_finite, first_zeroed, require_not_zeroed
 from c2r.models.pretrained import loading
+from c2r.models.tensor_names import loadable_state_dict
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 MANIFEST = "c2r.json"
 WEIGHTS = "weights.safetensors"
 EXPORTED_SUFFIXES = (".json", ".safetensors", ".model")
@@ -52,11 +54,18 @@ def write_export(folder: Path, kind: str, weights: dict[str, Tensor], **settings
     """Write an export, yielding the unfinished folder so that parts can be added to it."""
     require_vacant(folder)
     with staged(folder) as partial:
-        write_json(partial / MANIFEST, {"format_version": FORMAT_VERSION, "kind": kind, **settings})
+        partial.mkdir()
         if weights:
             save_file({name: t.cpu().contiguous() for name, t in weights.items()}, partial / WEIGHTS)
         yield partial
-        for path in partial.rglob("*.safetensors"):  # safetensors makes files that only their owner can read
+        # An export inside this one, such as a bridge's decoder, has checksums of its own.
+        paths = sorted(path for path in partial.rglob("*.safetensors") if not path.with_name(MANIFEST).exists())
+        for path in paths:
+            if name := first_not_finite(path):
+                raise UserError(f"{folder} was not written: {name} is not finite. Train again with a lower rate.")
+        crc32 = dict(zip((path.relative_to(partial).as_posix() for path in paths), checksums(paths), strict=True))
+        write_json(partial / MANIFEST, {"format_version": FORMAT_VERSION, "kind": kind, **settings, "crc32": crc32})
+        for path in paths:  # safetensors makes files that only their owner can read
             shutil.copymode(partial / MANIFEST, path)
 
 
@@ -65,7 +74,7 @@ def locate_export(name: str | os.PathLike[str]) -> Path:
     path = Path(name)
     if isinstance(name, str) and len(path.parts) == 2 and not path.parent.exists():
         with loading(name):
-            return Path(snapshot_download(name, allow_patterns=[f"*{suffix}" for suffix in EXPORTED_SUFFIXES]))
+            return download(name, [f"*{suffix}" for suffix in EXPORTED_SUFFIXES])
     return path
 
 
@@ -101,8 +110,46 @@ def _from_version_3(manifest: dict[str, Any]) -> dict[str, Any]:
     return manifest | {"context": None} if manifest["kind"] == "model" else manifest
 
 
+def verify_weights(folder: Path, use_checksums: bool = True) -> None:
+    """Refuse damaged weight files in one folder: an export's, or a part of a prior, which may lie inside an export."""
+    expected, manifest = _recorded_checksums(folder) if use_checksums else ({}, None)
+    path = folder
+    try:
+        for path, found in zip(expected, checksums(list(expected)), strict=True):
+            if found != expected[path]:
+                raise UserError(
+                    f"{path} is damaged (its checksum differs); copy or export it again. "
+                    f"If you changed it on purpose, remove `crc32` from {manifest}."
+                )
+        for path in () if expected else sorted(folder.glob("[!.]*.safetensors")):
+            if path.name != WEIGHTS:
+                with safe_open(path, "pt") as file:
+                    require_not_zeroed(path, {name: file.get_slice(name) for name in file.keys()})  # noqa: SIM118
+            elif name := first_not_finite(path) or first_zeroed(load_file(path)):
+                raise UserError(f"{path} is damaged ({name} is zeroed or not finite); copy or export it again.")
+    except (OSError, SafetensorError) as error:
+        raise UserError(f"{path} is damaged or incomplete; copy or export it again. ({one_line(error)})") from error
+
+
+def _recorded_checksums(folder: Path) -> tuple[dict[Path, int], Path | None]:
+    """Return the checksums of a folder's files and the manifest that has them, which is up to two folders above."""
+    folder = folder.absolute()
+    for root in (folder, *folder.parents[:2]):
+        if (root / MANIFEST).is_file():
+            crc32 = read_export(root, "model", "bridge", "decoder", "prior").get("crc32") or {}
+            return {root / name: n for name, n in crc32.items() if (root / name).parent == folder}, root / MANIFEST
+    return {}, None
+
+
+def verify_export(folder: Path) -> None:
+    """Verify every part of an export before it is passed on."""
+    for part in (folder, *sorted(path for path in folder.rglob("*") if path.is_dir())):
+        verify_weights(part)
+
+
 def read_weights(folder: Path) -> dict[str, Tensor]:
-    """Read an export's tensors."""
+    """Read an export's tensors, verified."""
+    verify_weights(folder)
     try:
         return load_file(folder / WEIGHTS)
     except (OSError, SafetensorError) as error:
@@ -112,6 +159,6 @@ def read_weights(folder: Path) -> dict[str, Tensor]:
 def load_weights(network: nn.Module, folder: Path) -> None:
     """Load every weight or fail: adapters start at zero, so a missed one would look like plain Wan."""
     try:
-        network.load_state_dict(read_weights(folder))
+        network.load_state_dict(loadable_state_dict(network, read_weights(folder)))
     except RuntimeError as error:
         raise UserError(f"{folder / WEIGHTS} does not fit; copy or export it again. ({one_line(error)})") from error

@@ -1,6 +1,6 @@
 """One vector for each frame, from DINO or CLIP, with frames prepared as VBench prepares them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,7 @@ from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
 from c2r.models.encoder import FRAMES_PER_PASS, IMAGENET_MEAN, IMAGENET_STD
 from c2r.models.precision import device_precision
-from c2r.models.pretrained import loading
+from c2r.models.pretrained import load_pretrained, loading
 from c2r.models.tensors import to_unit
 
 SIDE = 224
@@ -31,12 +31,13 @@ class FrameEncoder(nn.Module):
         super().__init__()
         with loading(name):
             config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-            self.kind: str = config.model_type
-            if self.kind == "clip":
-                config.vision_config.projection_dim = config.projection_dim
-                self.network = CLIPVisionModelWithProjection.from_pretrained(name, config=config.vision_config)
-            else:
-                self.network = AutoModel.from_pretrained(name, trust_remote_code=False)
+        self.kind: str = config.model_type
+        model_class: Any = AutoModel
+        if self.kind == "clip":
+            config.vision_config.projection_dim = config.projection_dim
+            model_class, config = CLIPVisionModelWithProjection, config.vision_config
+        # Some of these are published only as pickles, of which transformers reads just the tensors.
+        self.network = load_pretrained(model_class, name, ("pooler.",), config=config, use_safetensors=None)
         self.float().requires_grad_(False).eval()
 
     @torch.no_grad()

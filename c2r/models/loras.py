@@ -1,15 +1,20 @@
-"""Wan LoRAs, through diffusers' own loader, but never loaded in part or to no effect."""
+"""Wan LoRAs, stacked on the experts, and never loaded in part or to no effect."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from diffusers import WanPipeline
+import torch.nn.functional as F
 from huggingface_hub import hf_hub_download
+from safetensors import SafetensorError
+from torch import Tensor, nn
 
 from c2r.errors import UserError, one_line
+from c2r.models.lora_files import LoraWeights, read_lora
 from c2r.models.pretrained import loading
 from c2r.models.wan import EXPERT_NAMES
 
@@ -52,27 +57,49 @@ class Lora:
 def add_loras(experts: Mapping[int, Any], loras: Sequence[Lora]) -> None:
     """Stack LoRAs on their experts. They stay unmerged, since bf16 and fp8 weights would round small changes away."""
     scales: dict[int, dict[str, float]] = {number: {} for number in experts}
-    for place, lora in enumerate(loras):
-        path, name = lora.file(), f"lora_{place}"
-        try:
-            with loading(lora.source):
-                options = {"weight_name": path.name, "use_safetensors": True, "return_lora_metadata": True}
-                weights, metadata = WanPipeline.lora_state_dict(str(path.parent), **options)
-            for number in lora.experts(len(experts)):
-                _require_fit(weights, experts[number])
-                experts[number].load_lora_adapter(dict(weights), adapter_name=name, metadata=metadata)
-                scales[number][name] = lora.scale
-        except (KeyError, IndexError, ValueError, RuntimeError) as error:
-            fix = "give a LoRA that was made for this Wan"
-            raise UserError(f"{lora.source} does not fit; {fix}. ({one_line(error, 200)})") from error
+    contents = [_read(lora, experts[lora.experts(len(experts))[0]]) for lora in loras]  # before peft renames layers
+    for lora, content in zip(loras, contents, strict=True):
+        for number in lora.experts(len(experts)):
+            _add_differences(experts[number], content.differences, lora.scale)
+    for place, (lora, content) in enumerate(zip(loras, contents, strict=True)):
+        for number in lora.experts(len(experts)) if content.factors else ():
+            with _fitting(lora), loading(lora.source):
+                options = {"adapter_name": f"lora_{place}", "metadata": content.config}
+                experts[number].load_lora_adapter(dict(content.factors), **options)
+            scales[number][f"lora_{place}"] = lora.scale
     for number, named in scales.items():
         if named:
             experts[number].set_adapters(list(named), list(named.values()))
             experts[number].requires_grad_(False).eval()
 
 
-def _require_fit(weights: Mapping[str, Any], expert: Any) -> None:
-    """For a weight that has no place, diffusers would only warn."""
-    layers = {f"transformer.{name}" for name, _ in expert.named_modules()}
-    if strays := [key for key in weights if key.partition(".lora")[0] not in layers] if weights else ["any weight"]:
-        raise ValueError(f"no place for {strays[0]}")
+@contextmanager
+def _fitting(lora: Lora) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, RuntimeError, TypeError, SafetensorError) as error:
+        fix = "give a whole LoRA that was made for this Wan"
+        raise UserError(f"{lora.source} does not fit; {fix}. ({one_line(error, 200)})") from error
+
+
+def _read(lora: Lora, expert: Any) -> LoraWeights:
+    with _fitting(lora):
+        return read_lora(lora.file(), expert)
+
+
+def _add_differences(expert: Any, differences: Mapping[str, Tensor], scale: float) -> None:
+    """Only linear layers are stored in fp8, so their differences stay apart. Those of other layers are merged."""
+    for name, difference in differences.items():
+        path, _, kind = name.rpartition(".")
+        if not difference.any():
+            continue
+        if isinstance(layer := expert.get_submodule(path), nn.Linear):
+            layer.forward = partial(_with_difference, layer.forward, kind, scale * difference.float())  # type: ignore[method-assign]
+        else:
+            weight = expert.get_parameter(name)
+            weight.data = (weight.float() + scale * difference.to(weight.device).float()).to(weight.dtype)
+
+
+def _with_difference(forward: Callable[[Tensor], Tensor], kind: str, difference: Tensor, x: Tensor) -> Tensor:
+    difference = difference.to(x.device, x.dtype, non_blocking=True)
+    return forward(x) + (difference if kind == "bias" else F.linear(x, difference))

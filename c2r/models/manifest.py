@@ -7,7 +7,7 @@ from typing import Any
 from c2r.errors import UserError
 from c2r.models.adapters import Adapters, AdapterWidths
 from c2r.models.encoder import DinoEncoder
-from c2r.models.exports import load_weights, read_export, read_weights
+from c2r.models.exports import load_weights, read_export, read_weights, verify_weights
 from c2r.models.layers import ContextShape
 from c2r.models.pretrained import locator
 from c2r.models.prior import Sampling
@@ -60,8 +60,11 @@ class ModelExport:
         self.folder, manifest = folder, read_export(folder, "model")
         if expert := manifest["expert"]:
             raise UserError(f"{folder} has only the {expert} expert's adapters; join the other's with `c2r combine`.")
-        self.wan = WanFolder(prior_name or manifest["prior"]["name"] or str(folder / BUNDLED_PRIOR))
+        name = prior_name or manifest["prior"]["name"] or str(folder / BUNDLED_PRIOR)
+        self.wan = WanFolder(name, use_checksums=not allow_other_prior)
         if self.wan.fingerprint != manifest["prior"]["fingerprint"]:
+            for part in self.wan.parts:  # damage is no fine-tune
+                verify_weights(self.wan.path / part, use_checksums=False)
             self._require_same_shapes(manifest["num_reinjections"])
             if not allow_other_prior:
                 raise UserError(

@@ -4,15 +4,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from diffusers.hooks import apply_group_offloading
 
 from c2r.errors import UserError
-from c2r.models.wan import WanFolder, offload_layers
+from c2r.models.offloading import offload_blocks, offload_layers
+from c2r.models.wan import WanFolder
 
 OFFLOADS = ("none", "model", "blocks")
 """From the quickest to the leanest: all on the GPU; one large model at a time; one block at a time."""
 MARGIN, WORKSPACE = 1.25, 1e9
 """For the allocator's waste on activations, and for CUDA's libraries."""
+PINNING_WASTE = 1.03
+"""For the unused ends of the buffers in which `c2r.models.offloading` packs weights."""
 BYTES_PER_WIDTH, BYTES_PER_FFN = 36, 4
 """For each token: what a block, and the control tokens of two experts, hold at the peak."""
 VAE_BYTES_PER_PIXEL, TILE_PIXELS, VIDEO_BYTES_PER_PIXEL = 24_000, 256 * 256, 48
@@ -38,6 +40,7 @@ class Needs:
         cls, wan: WanFolder, size: tuple[int, int], num_frames: int, dtype: torch.dtype, fp8: bool, others: float
     ) -> "Needs":
         """Go by the files' headers. `others` is what the encoder, the adapters and any LoRAs take."""
+        wan.download()
         expert, num_pixels = wan.num_weights(wan.parts[0]), size[0] * size[1]
         tokens = num_pixels // 16**2 * (num_frames // 4 + 1)
         denoising = tokens * (BYTES_PER_WIDTH * wan.width + BYTES_PER_FFN * wan.config["ffn_dim"]) * dtype.itemsize / 2
@@ -51,6 +54,11 @@ class Needs:
             num_pixels,
             num_frames,
         )
+
+    @property
+    def main_memory(self) -> float:
+        """What offloading keeps in main memory. With `blocks` it is pinned, and so cannot be swapped out."""
+        return PINNING_WASTE * (self.experts + self.text_encoder)
 
     def peak(self, offload: str, is_tiled: bool) -> float:
         """Return the most that is in use at once."""
@@ -89,5 +97,5 @@ def arrange(pipeline: Any, experts: list[Any], device: torch.device, offload: st
     else:
         pipeline.vae.to(device)
         offload_layers(pipeline.text_encoder, device)
-        for expert in experts:  # on a stream, the next block travels while this one runs
-            apply_group_offloading(expert, device, num_blocks_per_group=1, use_stream=device.type == "cuda")
+        for expert in experts:
+            offload_blocks(expert, device)

@@ -13,6 +13,7 @@ from safetensors import safe_open
 from torch import Tensor, nn
 
 from c2r.errors import UserError
+from c2r.models.integrity import require_not_zeroed
 from c2r.models.precision import device_precision
 from c2r.models.pretrained import loading
 
@@ -59,6 +60,7 @@ class Perceptual(nn.Module):
             with safe_open(path, "pt") as file:
                 keys = self.lpips.net.state_dict()
                 trunk = {key: file.get_tensor(f"features.{key.partition('.')[2]}") for key in keys}
+        require_not_zeroed(weights, trunk)
         self.lpips.net.load_state_dict(trunk, assign=True)
         self.to(memory_format=torch.channels_last)
 

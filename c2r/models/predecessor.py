@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 from diffusers.loaders.single_file_utils import convert_wan_transformer_to_diffusers
-from huggingface_hub import save_torch_state_dict, snapshot_download
+from huggingface_hub import save_torch_state_dict
 from safetensors import safe_open
 from safetensors.torch import load_file
 from torch import Tensor, nn
@@ -59,9 +59,7 @@ def import_c2r(source: Path, output: Path, base: str, encoder_name: str) -> None
     _require_names(adapter_file, theirs, ADAPTER_KEYS)
     backbone = convert_wan_transformer_to_diffusers(_read(backbone_file))
     encoder = DinoEncoder.last_block(encoder_name, CELL)
-    with loading(base):
-        unneeded = ["transformer/*.safetensors*", "assets/*", "examples/*"]
-        wan = WanFolder(base if Path(base).is_dir() else snapshot_download(base, ignore_patterns=unneeded))
+    wan = WanFolder(base)
     if len(wan.parts) > 1:
         raise UserError(f"{base} has two experts; give the Wan 2.1 that the predecessor was trained from.")
     _require_fit(backbone_file, backbone, empty_expert(wan.config, torch.float32))

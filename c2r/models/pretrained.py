@@ -6,16 +6,19 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from pickle import UnpicklingError
+from typing import Any
 
 import torch
 from diffusers.utils import logging as diffusers_logging
-from huggingface_hub import is_offline_mode
+from huggingface_hub import is_offline_mode, try_to_load_from_cache
 from huggingface_hub.errors import GatedRepoError
 from safetensors import SafetensorError
 from torch import Tensor
 from transformers.utils import logging as transformers_logging
 
 from c2r.errors import UserError, causes, one_line
+from c2r.models.hub import announce_download
+from c2r.models.integrity import require_not_zeroed
 
 
 @contextmanager
@@ -53,6 +56,38 @@ def loading(name: str | Path) -> Iterator[None]:
         raise UserError(f"Cannot load {name}; {fix}") from error
     finally:
         logging.disable(muted_before)
+
+
+def load_pretrained(model_class: Any, name: str | Path, unused: tuple[str, ...] = (), **options: Any) -> Any:
+    """Load a transformers model whole, where `from_pretrained` would make up a missing config or missing weights.
+
+    Args:
+        model_class: A model class, or an `AutoModel` class.
+        name: A hub id or a folder.
+        unused: How the names of weights start that never run, and so may be missing.
+        options: More arguments of `from_pretrained`.
+    """
+    options = {"use_safetensors": True, "trust_remote_code": False, "output_loading_info": True} | options
+    with loading(name):
+        if Path(name).is_dir():
+            if not Path(name, "config.json").is_file():
+                raise UserError(f"{name} has no config.json; download or copy it again.")
+        elif not try_to_load_from_cache(str(name), "model.safetensors"):
+            announce_download(str(name), ["model*.safetensors"])
+        try:
+            model, report = model_class.from_pretrained(name, **options)
+        except RuntimeError as error:
+            raise UserError(f"{name} does not fit its config; download it again. ({one_line(error, 200)})") from error
+    if missing := [key for key in report["missing_keys"] if not key.startswith(unused)]:
+        raise UserError(f"{name} lacks {min(missing)}; download or copy it again.")
+    require_not_zeroed(name, dict(model.named_parameters()))
+    return model
+
+
+def require_vocabulary(tokenizer: Any, name: str | Path) -> None:
+    """Without its vocabulary file, transformers builds a tokenizer that reads every word as unknown."""
+    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
+        raise UserError(f"{name} lacks its tokenizer's vocabulary; download or copy it again.")
 
 
 def locator(name: str) -> str:

@@ -9,7 +9,7 @@ from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalToken
 
 from c2r.console import say
 from c2r.errors import UserError, one_line
-from c2r.models.exports import EXPORTED_SUFFIXES, MANIFEST, NO_DERIVATIVES, licences, read_export
+from c2r.models.exports import EXPORTED_SUFFIXES, MANIFEST, NO_DERIVATIVES, licences, read_export, verify_export
 
 _USES = {
     "model": 'c2r generate coarse.mp4 --model {} --prompt "a city street" --output real.mp4',
@@ -35,6 +35,7 @@ def push_export(
         raise UserError(
             f"{folder} comes from {barred[0]}, whose licence ({NO_DERIVATIVES}) bars sharing it; keep it here."
         )
+    verify_export(folder)
     ids = {
         manifest[part]["name"]: name
         for part, name in {"encoder": encoder, "prior": prior}.items()

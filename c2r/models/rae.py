@@ -9,12 +9,13 @@ from typing import Any, Literal, Self
 
 import torch
 from diffusers.models.autoencoders.autoencoder_rae import RAEDecoder
-from huggingface_hub import hf_hub_download
 from torch import Tensor
 
 from c2r.errors import UserError, one_line
 from c2r.models.encoder import DinoEncoder, EncoderSpec
 from c2r.models.exports import licences
+from c2r.models.hub import download
+from c2r.models.integrity import require_not_zeroed
 from c2r.models.pretrained import loading
 
 PATCH_SIZE = 16
@@ -58,7 +59,7 @@ class PublishedDecoder:
         """Return its weights, under diffusers' names, and its shape. The file is a pickle; only tensors are built."""
         name = f"stage1/{self.variant}/decoder.pt"
         with loading(self.source):
-            path = Path(self.source, name) if Path(self.source).is_dir() else hf_hub_download(self.source, name)
+            path = (Path(self.source) if Path(self.source).is_dir() else download(self.source, [name])) / name
             try:
                 weights = {_rename(k): v for k, v in torch.load(path, "cpu", weights_only=True, mmap=True).items()}
                 width, dim = weights["decoder_embed.weight"].shape
@@ -108,6 +109,7 @@ class WindowedDecoder(RAEDecoder):
         """Load the original file, frozen."""
         encoder = DinoEncoder(published.features())
         weights, shape = published.read()
+        require_not_zeroed(published.source, weights)
         if shape["dim"] != encoder.dim:
             raise UserError(f"{published.encoder} is {encoder.dim} wide, not {shape['dim']}; give DINOv3-L/16.")
         inherited = licences(published.encoder) | {"RAEv2": "CC BY-NC 4.0"}

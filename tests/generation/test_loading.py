@@ -109,6 +109,7 @@ def test_offloading_changes_nothing_and_fp8_little(trained, monkeypatch):
 def a14b(size, fp8=False):
     class Folder:
         parts, width, config = ["transformer", "transformer_2"], 5120, A14B
+        download = staticmethod(lambda: None)
         num_weights = {"transformer": 14.29e9, "text_encoder": 5.68e9, "vae": 0.127e9}.get
 
     return Needs.of(Folder, size, 81, torch.bfloat16, fp8, others=2e9)

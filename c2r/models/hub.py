@@ -1,0 +1,71 @@
+"""Download from the Hugging Face hub: say how much first, check that it fits, or read just one tensor."""
+
+import json
+import shutil
+from pathlib import Path
+
+from huggingface_hub import cached_assets_path, constants, get_session, hf_hub_url, snapshot_download
+from huggingface_hub.errors import DryRunError
+from huggingface_hub.utils import build_hf_headers, disable_progress_bars, hf_raise_for_status
+from safetensors.torch import load, load_file, save
+from torch import Tensor
+
+from c2r.console import say
+from c2r.errors import UserError
+from c2r.files import staged
+
+LARGE_DOWNLOAD = 1e9
+VARIANTS = ("*.*.safetensors", "*.index.*.json", "*.bin.index.json")
+"""Other copies of the same weights, such as `model.fp16.safetensors`."""
+
+
+def announce_download(repository: str, patterns: list[str], revision: str | None = None) -> None:
+    """State the size of the files that are not cached yet, if it is large, and refuse them if the disk is too small."""
+    if Path(repository).is_dir():
+        return
+    try:
+        with disable_progress_bars():
+            files = snapshot_download(
+                repository, revision=revision, allow_patterns=patterns, ignore_patterns=list(VARIANTS), dry_run=True
+            )
+    except DryRunError:  # offline or refused: the download itself then uses the cache, or says why it cannot
+        return
+    size, cache = sum(file.file_size or 0 for file in files if file.will_download), Path(constants.HF_HUB_CACHE)
+    if size < LARGE_DOWNLOAD:
+        return
+    cache.mkdir(parents=True, exist_ok=True)
+    if size > (free := shutil.disk_usage(cache).free):
+        raise UserError(
+            f"{repository} needs {size / 1e9:.1f} GB more in {cache}, which has {free / 1e9:.1f} GB free; "
+            "make room, or set HF_HOME to a folder on a larger disk."
+        )
+    say(f"Downloading {size / 1e9:.1f} GB of {repository} to {cache} ({free / 1e9:.0f} GB free).")
+
+
+def download(repository: str, patterns: list[str], revision: str | None = None) -> Path:
+    """Download the files that match, announced, and return the snapshot's folder, which is named after its commit."""
+    announce_download(repository, patterns, revision)
+    options = {"revision": revision, "allow_patterns": patterns, "ignore_patterns": list(VARIANTS)}
+    return Path(snapshot_download(repository, **options))  # type: ignore[call-overload]
+
+
+def remote_tensor(repository: str, commit: str, file: str, name: str) -> Tensor:
+    """Read one tensor of a safetensors file by range requests. It is kept under HF_HOME, for jobs that are offline."""
+    kept = cached_assets_path("c2r", repository, commit) / f"{file.replace('/', '--')}--{name}"
+    if not kept.is_file():
+        read = lambda start, size: _read_range(hf_hub_url(repository, file, revision=commit), start, size)  # noqa: E731
+        header_size = int.from_bytes(read(0, 8), "little")
+        entry = json.loads(read(8, header_size))[name]
+        start, end = entry["data_offsets"]
+        header = json.dumps({name: entry | {"data_offsets": [0, end - start]}}).encode()
+        content = len(header).to_bytes(8, "little") + header + read(8 + header_size + start, end - start)
+        with staged(kept) as partial:
+            partial.write_bytes(save(load(content)))
+    return load_file(kept)[name]
+
+
+def _read_range(url: str, start: int, size: int) -> bytes:
+    headers = build_hf_headers() | {"Range": f"bytes={start}-{start + size - 1}"}
+    response = get_session().get(url, headers=headers, follow_redirects=True, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT)
+    hf_raise_for_status(response)
+    return response.content if response.status_code == 206 else response.content[start : start + size]
