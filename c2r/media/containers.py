@@ -20,7 +20,7 @@ VIDEO_SUFFIXES = frozenset(
 MAX_PIXELS = 8192 * 8192
 """In one picture."""
 
-_EXR_MAGIC = b"v/1\x01"
+EXR_MAGIC = b"v/1\x01"
 _EXPORT = "export it as H.264 or PNG"
 
 
@@ -46,7 +46,7 @@ def opened(source: Path | bytes) -> Iterator[InputContainer]:
         with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
             if not (magic := file.read(4)):
                 raise EOFError
-            options = _exr_options(name, file.read(2**18)) if magic == _EXR_MAGIC else {}
+            options = _exr_options(name, file.read(2**18)) if magic == EXR_MAGIC else {}
             file.seek(0)
             # With no protocol allowed, a playlist that poses as a video cannot open other files or addresses.
             with av.open(file, "r", options=options, container_options={"protocol_whitelist": "none"}) as container:

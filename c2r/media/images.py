@@ -3,6 +3,7 @@
 import io
 import re
 import struct
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
@@ -10,12 +11,12 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from c2r.errors import UserError, one_line
 from c2r.media.containers import require_small
 from c2r.media.frames import Frame, Size
-from c2r.media.pixels import flatten, tone_map
+from c2r.media.pixels import Orientation, flatten, tone_map
 
 IMAGE_SUFFIXES = frozenset(
     {".avif", ".bmp", ".jfif", ".jp2", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tga", ".tif", ".tiff", ".webp"}
@@ -27,9 +28,23 @@ MAX_PIXEL_ASPECT = 4
 
 _ANIMATION_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")
 _FORMATS = (*_ANIMATION_FORMATS, "JPEG", "TIFF", "BMP", "JPEG2000", "PPM", "TGA")
-_FOR_FFMPEG = re.compile(rb"(cICP.|colrnclx\0.\0)[\x10\x12]|\ABM.{26}\x20\0", re.DOTALL)
-"""Headers of what Pillow misreads: PNG and AVIF tagged as PQ or HLG, and 32-bit BMP, whose alpha it drops."""
+_FOR_FFMPEG = re.compile(
+    rb"""(cICP.|colrnclx\0.\0)[\x10\x12]  # PNG or AVIF tagged as PQ or HLG
+    | IHDR.{8}\x10\x02.*tRNS  # PNG with a transparent 16-bit colour
+    | \ABM.{26}\x20\0  # BMP with alpha
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+"""The headers of what Pillow misreads."""
 _PILLOW_ERRORS = (OSError, SyntaxError, ValueError, EOFError, IndexError, RuntimeError, struct.error)
+_ORIENTATIONS = {
+    number: Orientation(number > 4, -1 if number in (3, 4, 7, 8) else 1, -1 if number in (2, 3, 6, 7) else 1)
+    for number in range(1, 9)
+}
+"""By the value of the EXIF tag."""
+
+# Neither is news to a user: faulty EXIF data is ignored, and `require_small` has a lower limit than Pillow's.
+warnings.filterwarnings("ignore", "Corrupt EXIF data|Image size .* exceeds limit", module="PIL")
 
 
 def is_image(source: object) -> bool:
@@ -66,7 +81,7 @@ def read_image(path: Path, is_mask: bool = False) -> Iterator[tuple[Frame, Size,
     """Yield each frame, the size that it is displayed at, and the time at which it leaves the screen."""
     with _opened(path) as image:
         for end in _seek_frames(image):
-            yield _to_rgb(ImageOps.exif_transpose(image), is_mask), _display_size(image), end
+            yield np.ascontiguousarray(_orientation(image).apply(_to_rgb(image, is_mask))), _display_size(image), end
 
 
 @contextmanager
@@ -102,16 +117,22 @@ def _seek_frames(image: Image.Image) -> Iterator[Fraction]:
         yield end
 
 
+def _orientation(image: Image.Image) -> Orientation:
+    """Call it after loading, which turns a TIFF upright and removes its tag."""
+    with suppress(*_PILLOW_ERRORS):
+        return _ORIENTATIONS.get(image.getexif().get(ExifTags.Base.Orientation, 1), Orientation())
+    return Orientation()
+
+
 def _display_size(image: Image.Image) -> Size:
-    """Densities with a unit are pixels per inch, as Blender writes them. FFmpeg writes a pixel's sides, with no unit."""
-    if image.info.get("jfif_unit") == 0 and "dpi" in image.info and len(set(image.info["jfif_density"])) > 1:
-        sides = image.info["jfif_density"]  # Pillow reports a default `dpi` for any JPEG that has EXIF data
+    """With a unit, densities are pixels per length, as Blender writes them. Without, FFmpeg means a pixel's sides."""
+    if image.info.get("jfif_unit") == 0:
+        sides = image.info["jfif_density"]
     else:
-        sides = image.info.get("dpi", ())[::-1] or image.info.get("aspect") or image.info.get("jfif_density", (1, 1))
+        sides = image.info.get("dpi", ())[::-1] or image.info.get("aspect", (1, 1))
     aspect = float(sides[0]) / float(sides[1]) if sides[1] else 1
     width = max(1, round(image.width * aspect)) if 1 / MAX_PIXEL_ASPECT <= aspect <= MAX_PIXEL_ASPECT else image.width
-    is_transposed = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-    return (image.height, width) if is_transposed else (width, image.height)
+    return _orientation(image).turn((width, image.height))
 
 
 def _to_rgb(image: Image.Image, is_mask: bool) -> Frame:

@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
@@ -25,7 +24,7 @@ from c2r.media.pixels import Orientation, assume_colorspace, to_rgb
 from c2r.media.planes import Planes, rgb_to_planes, to_planes
 from c2r.media.sequences import FrameFolder
 from c2r.media.timing import continuous, end_time, first_pictures, is_format, num_frames, stated_duration, timed_frames
-from c2r.media.truncation import is_truncated
+from c2r.media.truncation import require_whole
 
 type Readable = Path | bytes | FrameFolder
 """A video or image file, its content, or a folder of frames."""
@@ -64,9 +63,8 @@ def probe(source: Readable, trust_header: bool = False, max_seconds: float | Non
     if isinstance(source, FrameFolder):
         info = VideoInfo(probe(source.files[0]).size, len(source.files) / source.fps, source.fps)
     else:
-        with suppress(OSError):  # which the readers report
-            if isinstance(source, Path) and not trust_header and source.is_file() and is_truncated(source):
-                raise UserError(f"{source} is cut short; copy or export it again.")
+        if isinstance(source, Path) and not trust_header:
+            require_whole(source)
         if is_image(source):
             size, duration, count = measure_image(cast(Path, source))
             info = VideoInfo(size, duration, count / duration)
@@ -91,7 +89,7 @@ def _probe_video(source: Path | bytes, trust_header: bool, max_seconds: float) -
                 if packet.stream.index == stream.index:
                     yield packet
 
-        early, packets = itertools.tee(continuous(picture_packets(), container))
+        early, packets = itertools.tee(continuous(picture_packets(), stream))
         first = first_pictures(early, decoder_for(stream))[0]
         del early  # or `tee` would keep every packet for it
         size = _display_size(first, stream, Orientation.of(first))
@@ -110,9 +108,7 @@ def _probe_video(source: Path | bytes, trust_header: bool, max_seconds: float) -
                 return VideoInfo(size, duration, count / duration)
         if not count:
             raise EOFError
-        is_short = stated is not None and (is_torn or end < stated - _SLACK - 2 * duration / count)
-        # An AVI counts held frames that it does not store, so only a torn last packet tells.
-        if not trust_header and (is_short or (is_torn and is_format(container, "avi"))):
+        if not trust_header and stated and (is_torn or end < stated - _SLACK - 2 * duration / count):
             raise UserError(f"{name_of(source)} is cut short, at {float(end):.2f} s; copy or export it again.")
         # Timestamps in milliseconds would make a rate of 30 into 30.003.
         return VideoInfo(size, duration, rate if abs(duration * rate - count) < Fraction(1, 4) else count / duration)
@@ -208,6 +204,7 @@ def _read_folder(
     for file, repeats in itertools.groupby(
         folder.files[n] for n in itertools.islice(frame_numbers(info, fps), first, None)
     ):
+        require_whole(file)
         frame = next(read_frames(file, is_mask=is_mask))
         if size_of(frame) not in sizes:
             sizes.add(size_of(frame))

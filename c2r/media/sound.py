@@ -91,7 +91,7 @@ def _resampled(source: Path, layout: str) -> Iterator[tuple[float | None, NDArra
 def _decoded(container: InputContainer, source: Path) -> Iterator[av.AudioFrame]:
     track = _track(container)
     assert track is not None
-    for packet in continuous(container.demux(track), container):
+    for packet in continuous(container.demux(track), track):
         try:
             yield from track.decode(packet)
         except av.FFmpegError:

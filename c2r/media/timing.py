@@ -5,11 +5,11 @@ import itertools
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from fractions import Fraction
 
 import av
-from av.container import InputContainer
+from av.container import Container, InputContainer
+from av.stream import Stream
 
 from c2r.media.containers import decoder_for
 
@@ -21,6 +21,8 @@ _LOOKAHEAD = 8
 
 _MAX_GAP = 10
 """Seconds. In a transport stream a longer gap is a join between recordings, as the ffmpeg program also assumes."""
+_JITTER = 3
+"""Frames. A timestamp that goes back by no more is a slip, not a new start."""
 
 
 def num_frames(seconds: Fraction, fps: float | Fraction) -> int:
@@ -49,26 +51,37 @@ def stated_duration(container: InputContainer) -> Fraction | None:
     return None
 
 
-def is_format(container: InputContainer, *names: str) -> bool:
+def is_format(container: Container, *names: str) -> bool:
     """Tell whether a container is of one of these formats, by FFmpeg's names."""
     return not set(names).isdisjoint(container.format.name.split(","))
 
 
-def continuous(packets: Iterable[av.Packet], container: InputContainer) -> Iterator[av.Packet]:
+def continuous(packets: Iterable[av.Packet], stream: Stream) -> Iterator[av.Packet]:
     """Shift one stream's timestamps so that they run on where they start again, as in files joined end to end."""
-    may_jump = is_format(container, "mpegts", "mpeg")
+    may_jump = is_format(stream.container, "mpegts", "mpeg")
+    if isinstance(stream, av.VideoStream) and is_format(stream.container, "avi"):
+        packets = _avi_packets(packets, stream)
     shift, end, last_dts = 0, None, None
     for packet in packets:
-        if packet.pts is not None and packet.time_base:
+        if packet.pts is not None and (tick := packet.time_base):
             pts, duration = packet.pts + shift, packet.duration or 1
             if may_jump and packet.dts is not None and last_dts is not None:
-                is_join = not 0 <= (packet.dts - last_dts) * packet.time_base <= _MAX_GAP
-            else:  # a keyframe is shown after all that is stored before it, give or take some jitter
-                is_join = end is not None and packet.is_keyframe and (end - pts - 3 * duration) * packet.time_base > 0.1
+                is_join = not -_JITTER * duration <= packet.dts - last_dts <= _MAX_GAP / tick
+            else:  # a keyframe is shown after all that is stored before it
+                is_join = end is not None and packet.is_keyframe and end - pts > max(_JITTER * duration, 0.1 / tick)
             if is_join and end is not None:
                 shift, pts = shift + end - pts, end
             end, last_dts = pts + duration if end is None else max(end, pts + duration), packet.dts
             packet.pts = pts
+        yield packet
+
+
+def _avi_packets(packets: Iterable[av.Packet], stream: av.VideoStream) -> Iterator[av.Packet]:
+    """AVI stores only each packet's place. FFmpeg's guesses at the rest are wrong for H.264, and for the last frame."""
+    is_guessed = stream.codec_context.name in ("h264", "hevc")
+    period = round(1 / (Fraction(str(stream.guessed_rate or 25)) * Fraction(str(stream.time_base))))
+    for packet in packets:
+        packet.pts, packet.duration = packet.dts if is_guessed else packet.pts, max(packet.duration or 0, period)
         yield packet
 
 
@@ -94,7 +107,7 @@ def timed_frames(
     stream = container.streams.video[0]
     codec = decoder_for(stream)
     codec.thread_count, codec.thread_type = thread_count, "AUTO"
-    packets: Iterator[av.Packet] = continuous(container.demux(stream), container)
+    packets: Iterator[av.Packet] = continuous(container.demux(stream), stream)
     head = list(itertools.islice(packets, 2 * _LOOKAHEAD))
     times = [packet.pts for packet in head if packet.pts is not None]
     # AVI, and files copied from it, stamp pictures in the order of decoding, although B-frames are shown in another.
@@ -128,8 +141,11 @@ def timed_frames(
 def _decoded(packets: Iterable[av.Packet], codec: av.VideoCodecContext, may_be_torn: bool) -> Iterator[av.VideoFrame]:
     """A transport stream may be cut anywhere, so a packet that is torn there is left out, as players leave it out."""
     for packet in packets:
-        with suppress(av.InvalidDataError) if may_be_torn else suppress():
+        try:
             yield from codec.decode(packet)
+        except av.InvalidDataError:
+            if not may_be_torn:
+                raise
 
 
 class _DisplayOrder:

@@ -116,7 +116,27 @@ def test_exr_is_linear_and_its_highlights_are_eased_not_clipped(tmp_path, kind):
     assert write_exr(path, kind, Y=light)[0] == [118] * 3
     assert next(read_frames(path, is_mask=True))[0, :, 0].tolist() == [46, 255, 255, 0, 0]
     colours = write_exr(path, kind, R=[[0.18, 0.09, 0]], G=[[0, 0, 0]], B=[[0.5, 0, 0]], A=[[1, 0.5, 0]])
-    assert colours == [[118, 0, 188], [123, 64, 64], [BACKGROUND] * 3]
+    assert colours == [[118, 0, 188], [123, 92, 92], [BACKGROUND] * 3]
+
+
+def test_exr_light_adds_to_the_background_where_alpha_is_zero(tmp_path):
+    assert write_exr(tmp_path / "a.exr", "<f4", R=[[0.5]], G=[[0.1]], B=[[0]], A=[[0]]) == [[220, 152, BACKGROUND]]
+
+
+def test_a_multilayer_exr_shows_its_combined_pass_or_says_what_it_lacks(tmp_path):
+    layers = {f"View.{layer}.{c}": [[light]] for layer, light in (("AO", 0.5), ("Combined", 0.18)) for c in "RGB"}
+    assert write_exr(tmp_path / "a.exr", "<f2", **layers) == [[118] * 3]
+    with pytest.raises(UserError, match="no RGB channels"):
+        write_exr(tmp_path / "a.exr", "<f2", Z=[[1]])
+
+
+def test_an_exr_frame_that_is_cut_short_is_refused(tmp_path):
+    for name in ("1.exr", "2.exr"):
+        write_exr(tmp_path / name, "<f2", Y=np.ones((4, 4)))
+    assert len(levels(tmp_path)) == 2
+    (tmp_path / "2.exr").write_bytes((tmp_path / "1.exr").read_bytes()[:-3])
+    with pytest.raises(UserError, match=r"2\.exr is cut short"):
+        levels(tmp_path)
 
 
 def test_frames_play_in_the_order_of_their_numbers_and_strays_are_skipped(tmp_path):
