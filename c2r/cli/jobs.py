@@ -2,13 +2,15 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from c2r.console import say
 from c2r.errors import UserError
 from c2r.media.captions import Captions
-from c2r.media.finding import find_videos, stem_of
+from c2r.media.finding import find_files, find_videos, stem_of
 from c2r.media.outputs import read_record
+from c2r.media.sequences import FRAME_SUFFIXES
 from c2r.media.writing import CONTAINERS
 
 
@@ -50,7 +52,7 @@ def folder_jobs(source: Path, output: Path, format: str | None, compare: bool) -
         return []
     if source.resolve().is_relative_to(output.resolve()):
         raise UserError(f"{output} holds the input; choose another output.")
-    videos = _outside(find_videos(source), output)
+    videos = _inputs_in(source, output)
     if videos in ([], [source]):
         return []
     if output.is_file():
@@ -66,14 +68,21 @@ def folder_jobs(source: Path, output: Path, format: str | None, compare: bool) -
     return jobs
 
 
-def _outside(videos: list[Path], output: Path) -> list[Path]:
-    """Leave out the videos in an output folder that lies within the input, naming those that c2r did not make."""
+def _inputs_in(source: Path, output: Path) -> list[Path]:
+    """List a tree's videos and frame folders, and name what is left out. The output folder may lie in the tree."""
     folder = output.resolve()
-    inside = {video for video in videos if any(parent.resolve() == folder for parent in video.parents)}
-    inside |= {video for video in videos if video.resolve() == folder}
-    if others := sorted(video for video in inside if not read_record(video)):
+    is_in_output = cache(lambda place: any(parent.resolve() == folder for parent in (place, *place.parents)))
+    found = find_videos(source)
+    videos = [video for video in found if not is_in_output(video)]
+    if others := [video for video in found if is_in_output(video) and not read_record(video)]:
         say(f"Videos that are left out because they lie in the output folder: {len(others)}, such as {others[0]}")
-    return [video for video in videos if video not in inside]
+    read = set(found)
+    images = [
+        f for f in find_files(source, FRAME_SUFFIXES) if read.isdisjoint([f, f.parent]) and not is_in_output(f.parent)
+    ]
+    if videos and images:
+        say(f"Images that are left out because they are in no folder of frames: {len(images)}, such as {images[0]}")
+    return videos
 
 
 def shared_outputs(jobs: list[Job]) -> set[Path]:

@@ -67,6 +67,8 @@ class LoadOptions:
         offload, is_tiled = needs.choose(free := self._free(device), self.offload)
         if device.type == "cuda":
             sizes = f"about {needs.peak(offload, is_tiled) / 1e9:.0f} of {free / 1e9:.0f} GB free"
+            if offload != "none":
+                sizes += f", and {needs.main_memory / 1e9:.0f} GB of main memory"
             say(f"Offload: {offload}{', with the VAE tiled' * is_tiled}; {sizes}.")
         first_stop = device if offload == "none" and not self.fp8 else torch.device("cpu")
         prior = VideoPrior.load(wan, export.text_length, Placement(first_stop, dtype))

@@ -176,12 +176,13 @@ def test_a_format_applies_to_one_video_too(failure):
 
 def test_what_has_no_effect_is_reported(capsys):
     Path("p.csv").write_text("file_name,prompt\nin/a.mp4,blue\ntypo.mp4,green\n")
+    Image.fromarray(FRAMES[0]).save("in/still.png")
     unused = ["--prompts", "p.csv", "--fps", 24, "--negative-prompt", "ugly", "--preset", "fast", "--steps", 1]
     assert main(generate(*unused, "--control-range", 0.5, 1, "--shift", 4)) == 0
     errors = capsys.readouterr().err
     for word in ("line 3: typo.mp4", "--fps", "--prompt is", "negative prompt", "preset fast", "range 0.5", "shift"):
         assert word in errors
-    assert clips.record_of("out/a.mp4")["prompt"] == "blue"
+    assert clips.record_of("out/a.mp4")["prompt"] == "blue" and "in/still.png" in errors
     assert (
         main(generate("--prompts", "p.csv", "--strength", 0, "--mask", "in/a.mp4", source="in/a.mp4", output="o")) == 0
     )

@@ -1,10 +1,14 @@
 import re
 import shutil
 import threading
+from http.client import HTTPConnection
+from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from c2r import C2RPipeline
+from c2r.media.outputs import read_record
 from c2r.media.reading import probe
 from tests import clips, processes, tiny
 
@@ -65,9 +69,57 @@ def test_from_upload_to_download(trained, tmp_path, monkeypatch):
             download.value.save_as(tmp_path / "got.mp4")
             assert download.value.suggested_filename == "my render-real.mp4"
             page.screenshot(path=tmp_path / "page.png")
+        [private] = (tmp_path / "gradio").iterdir()
+        assert (
+            private.stat().st_mode & 0o077 == 0 and list(private.rglob("*.avi")) and list(private.rglob("*-real.mp4"))
+        )
     finally:
         may_go_on.set()
         app.close()
     record = clips.record_of(tmp_path / "got.mp4")
     assert (record["prompt"], record["seed"], record["strength"]) == ("a <b>room</b>", 7, 0.5)
     assert probe(tmp_path / "got.mp4").duration == 1 and not elsewhere
+
+
+@pytest.fixture
+def pipeline(trained, tmp_path, monkeypatch):
+    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path / "gradio"))
+    return C2RPipeline.from_pretrained(trained / "model", device="cpu")
+
+
+def test_it_answers_only_to_its_own_name_and_pages(pipeline):
+    port = processes.free_port()
+
+    def status(**headers):
+        connection = HTTPConnection("127.0.0.1", port)
+        connection.request("GET", "/config", headers=headers)
+        with connection.getresponse() as response:
+            connection.close()
+            return response.status
+
+    app = ui.serve(pipeline, port)
+    try:
+        assert status() == status(Host="localhost:9", Origin="http://localhost:9") == 200  # through an SSH tunnel
+        assert status(Host=f"other.example:{port}") == 400
+        assert {status(Origin=origin) for origin in ("https://other.example", "http://127.0.0.1:9", "null")} == {403}
+    finally:
+        app.close()
+
+
+def test_uploads_that_are_not_one_video_are_refused_and_the_record_can_be_left_out(pipeline, tmp_path):
+    page = ui.Page(pipeline)
+    for name in ("a/1.png", "a/2.png", "b/1.png", "b/mask1.png"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        Image.new("RGB", tiny.SIZE).save(tmp_path / name)
+    clips.write(tmp_path / "v.mp4", tiny.panning_video(0, 2), 16)
+
+    def generate(*names, record=True):
+        return page.generate([str(tmp_path / n) for n in names], "a room", 1, 0, 16, record, lambda *_: None)
+
+    assert "Two uploads are named 1.png" in generate("a/1.png", "a/2.png", "b/1.png")[2]
+    assert "v.mp4 and mask1.png are not" in generate("v.mp4", "b/mask1.png")[2]
+    assert "2.png and mask1.png are not" in generate("a/1.png", "a/2.png", "b/mask1.png")[2]
+    for record in (True, False):
+        both, _, status = generate("a/1.png", "a/2.png", record=record)
+        videos = list(Path(both).parent.glob("*.mp4"))
+        assert status == "Done." and [bool(read_record(video)) for video in videos] == [record] * 2
