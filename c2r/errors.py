@@ -3,9 +3,21 @@
 import re
 from collections.abc import Iterator
 
+# Over HTTP a user name alone may be a token. Elsewhere it may be a container, and a password may hold a slash.
+_USERINFO = re.compile(r"(https?:/+)[^\s/]+@|(://)[^\s/:]*:(?!\d+/)\S*@", re.IGNORECASE)
+_QUERY = re.compile(r"""(\w:/[^\s?"]*\?)[^\s"']*[^\s"'.,;)]""")
+
+
+def hide_secrets(text: str) -> str:
+    """Mask the password or token, and the query string, of each URL in a text."""
+    return _QUERY.sub(r"\1***", _USERINFO.sub(r"\1\2***@", text))
+
 
 class UserError(Exception):
     """Bad input. The message is one line that names the file or setting, and the fix."""
+
+    def __init__(self, message: object) -> None:
+        super().__init__(hide_secrets(str(message)))
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -17,7 +29,7 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
 
 def one_line(error: object, limit: int = 400) -> str:
     """Fold a library's message, which may run to paragraphs, into one line."""
-    text = " ".join(str(error).split())
+    text = " ".join(hide_secrets(str(error)).split())
     return text if len(text) <= limit else text[:limit] + "…"
 
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from c2r.cli import commands
 from c2r.cli.arguments import with_shipped_configs
@@ -21,13 +22,32 @@ TRAINER_COMMANDS = {
     "test": "score a checkpoint on the test scenes",
     "predict": "write a checkpoint's pictures or videos for the test scenes",
     "plan": "count a config's parameters, and estimate its memory and GPU-hours, offline",
-    "check": "fetch a config's weights and prove them on one batch before a long run",
+    "check": "fetch a config's weights and prove them in three steps before a long run",
 }
+
+
+class _CommandParser(argparse.ArgumentParser):
+    """Takes positional arguments, such as `KEY=VALUE`, before, between and after the options."""
+
+    intermixes = True
+
+    def add_subparsers(self, **options: Any) -> Any:
+        self.intermixes = False  # argparse can do that only in the last parser of a command
+        return super().add_subparsers(**options)
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if not self.intermixes:
+            return super().parse_known_args(args, namespace)
+        self.intermixes = False  # Python 3.12 calls this method again
+        try:
+            return self.parse_known_intermixed_args(args, namespace)
+        finally:
+            self.intermixes = True
 
 
 def build_parser() -> argparse.ArgumentParser:
     """Describe every command. The trainer's options are LightningCLI's, which parses them itself."""
-    parser = argparse.ArgumentParser(prog="c2r", description="Coarse video in, photoreal video out.")
+    parser = _CommandParser(prog="c2r", description="Coarse video in, photoreal video out.")
     parser.add_argument("--version", action="version", version=version("c2r"))
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 

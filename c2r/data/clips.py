@@ -86,6 +86,9 @@ class ClipDataModule(ShardDataModule):
                 f"{paired_path} cannot be mixed with {path}; give paired clips and plain ones, of one rate."
             )
 
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | {"paired shards": self.paired and self.paired.identity()["training shards"]}
+
     def examples(self, split: Split) -> Examples:
         if self.paired and split == "train":
             return Mixed(super().examples(split), self.paired.examples(split), self.paired_share)

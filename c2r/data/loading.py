@@ -10,10 +10,12 @@ from typing import Any
 from lightning import LightningDataModule, Trainer
 from torch.utils.data import DataLoader, Dataset
 
+from c2r.console import say
 from c2r.data.batching import accumulation, run_length
+from c2r.data.seeds import derive_seed
 from c2r.data.shards import Sample, ShardReader, Split, num_samples, read_index
 from c2r.data.stream import Batch, Examples, Stream
-from c2r.errors import UserError
+from c2r.errors import UserError, hide_secrets
 
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, name)]
 """Ctrl-C, and what a scheduler sends before it ends a job."""
@@ -59,22 +61,43 @@ class ShardDataModule(LightningDataModule, ABC):
         """Return the numbers of the samples that this module can decode."""
         return range(num_samples(self.index, split))
 
+    def identity(self) -> dict[str, Any]:
+        """Identify the data by its content, wherever it lies."""
+        shards = self.index["shards"]
+        training = derive_seed(*(shard["sha256"] for shard in shards if shard["split"] == "train"))
+        return {"shards": [shard["sha256"] for shard in shards], "training shards": training, "paired shards": None}
+
+    def prepare_data(self) -> None:
+        """W&B and other loggers record the command line. The other ranks have started by now, and no logger has."""
+        sys.argv[:] = map(hide_secrets, sys.argv)
+
     def setup(self, stage: str) -> None:
         """Turn the global batch into accumulation, and epochs into steps."""
         if stage != "fit" or (trainer := self.trainer) is None:
             return
-        configured = trainer.accumulate_grad_batches
-        count = accumulation(self.global_batch_size, self.batch_size, trainer.world_size, configured)
-        trainer.accumulate_grad_batches = count
+        trainer.accumulate_grad_batches = self.passes_per_step(trainer)
         if self.global_batch_size and isinstance(trainer.val_check_interval, int):
-            trainer.val_check_interval *= count  # Lightning counts batches, whose number depends on the devices
-        trainer.fit_loop.epoch_loop.max_steps = run_length(
-            trainer.max_steps, trainer.max_epochs, self.samples_per_step(trainer), lambda: len(self.examples("train"))
-        )
+            trainer.val_check_interval *= trainer.accumulate_grad_batches  # Lightning counts one device's batches
+        trainer.fit_loop.epoch_loop.max_steps = self.num_steps(trainer)
+        if trainer.is_global_zero and trainer.limit_val_batches and not self.usable("val"):
+            say(
+                f"{hide_secrets(str(self.path))} has no validation scenes, so this run has no validation loss and no "
+                "previews; to have them, prepare it with a larger `val`."
+            )
+
+    def passes_per_step(self, trainer: Trainer) -> int:
+        """Return the batches that each device takes in an optimiser step."""
+        configured = trainer.accumulate_grad_batches
+        return accumulation(self.global_batch_size, self.batch_size, trainer.world_size, configured)
 
     def samples_per_step(self, trainer: Trainer) -> int:
         """Return the global batch."""
-        return self.batch_size * trainer.world_size * trainer.accumulate_grad_batches
+        return self.batch_size * trainer.world_size * self.passes_per_step(trainer)
+
+    def num_steps(self, trainer: Trainer) -> int:
+        """Return the run's length in optimiser steps."""
+        batch = self.samples_per_step(trainer)
+        return run_length(trainer.max_steps, trainer.max_epochs, batch, lambda: len(self.examples("train")))
 
     def state_dict(self) -> dict[str, Any]:
         """Say how far the finished optimiser steps have read. That holds for any number of ranks and workers."""

@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import fsspec
 
-from c2r.errors import UserError, one_line
+from c2r.errors import UserError, hide_secrets, one_line
 
 RETRY_SECONDS = (1, 4, 15, 60)
 """The waits after each failed request. A run of days must outlast a server's bad minute."""
@@ -17,14 +17,23 @@ class Folder:
     """A path, or a URL that fsspec can open, such as `https://…`, `s3://…` or `gs://…`."""
 
     def __init__(self, location: str | Path) -> None:
-        self.location, self.is_remote = str(location).rstrip("/") or "/", "://" in str(location)
+        self.is_remote = "://" in str(location)
+        place, self.query = _split_query(str(location))
+        self.location = place.rstrip("/") or "/"
+
+    @classmethod
+    def holding(cls, file: str) -> tuple[Self, str]:
+        """Split a file's path or URL into its folder and its base name."""
+        place, query = _split_query(file)
+        folder, _, name = place.rpartition("/")
+        return cls(folder + query), name
 
     def __str__(self) -> str:
-        return self.location
+        return hide_secrets(self.location + self.query)
 
     def path(self, name: str) -> str:
         """Spell a file's place. Only the base name counts, so an index cannot point outside its folder."""
-        return f"{self.location}/{Path(name).name}"
+        return f"{self.location}/{Path(name).name}{self.query}"
 
     def read(self, name: str, start: int | None = None, end: int | None = None, patient: bool = False) -> bytes:
         """Return a file, or a range of its bytes. With `patient`, a failed request is tried again."""
@@ -64,3 +73,9 @@ class Folder:
                     cause = one_line(str(error) or type(error).__name__, 200)
                     raise UserError(f"Cannot read {self}; check the address and your access. ({cause})") from error
                 time.sleep(waits.pop(0))
+
+
+def _split_query(location: str) -> tuple[str, str]:
+    """Part an HTTP address from its query string, such as a signature, which goes with every request."""
+    place, mark, query = location.partition("?")
+    return (place, mark + query) if location.startswith(("http://", "https://")) else (location, "")

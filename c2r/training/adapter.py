@@ -1,10 +1,12 @@
 """Train the adapters that steer a frozen Wan, on real clips and their pseudo-controls."""
 
+import math
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
+import torch.nn.functional as F
 from jsonargparse.typing import ClosedUnitInterval
 from lightning import Callback
 from torch import Tensor
@@ -14,6 +16,7 @@ from c2r.data.augmentation import ControlAugmentation
 from c2r.data.seeds import generator_for, pick_look
 from c2r.data.stream import Batch
 from c2r.errors import UserError
+from c2r.media.frames import fit_size
 from c2r.models.adapters import Adapters, AdapterWidths
 from c2r.models.blocks import blocks_of
 from c2r.models.conditioning import Conditioner
@@ -55,6 +58,7 @@ class C2RAdapterModule(Trainable):
         augmentation: ControlAugmentation | None = None,
         context: ContextShape | None = None,
         tied_share: ClosedUnitInterval = 0.0,
+        allow_other_prior: bool = False,
     ) -> None:
         """Build a control and a fusion adapter for each expert. Wan itself is loaded when the run is set up.
 
@@ -76,10 +80,13 @@ class C2RAdapterModule(Trainable):
             context: Convolutions in the control adapter, for an encoder of few blocks.
             tied_share: For this first share of the run, the experts have the same adapters. It suits a prior whose
                 experts were trained that way.
+            allow_other_prior: Train on a cache made with another prior that has the same VAE and text encoder, as a
+                fine-tune does.
         """
         super().__init__(optimization, export_dir, runtime)
         self.shift, self.bundle_prior, self.sampling = shift, bundle_prior, sampling or Sampling()
-        self.augmentation, self.tied_share = augmentation, tied_share
+        self.augmentation, self.tied_share, self.allow_other_prior = augmentation, tied_share, allow_other_prior
+        self.run_name = expert.replace("_", "-") if expert else "adapter"
         if (bridge is None) == (encoder is None):
             raise UserError("Set one of `model.bridge` and `model.encoder`, and leave the other null.")
         self.hold_frozen(conditioner=Conditioner(encoder or Path(str(bridge)), str(prior), text_length))
@@ -91,6 +98,9 @@ class C2RAdapterModule(Trainable):
             raise UserError(f"{prior} has only one expert; unset `model.expert`.")
         if expert:  # built and dropped, so that the other starts as it would have in company
             del self.adapters[str(1 - EXPERT_NAMES.index(expert))]
+
+    def download(self) -> None:
+        self.conditioner.wan.download([int(number) for number in self.adapters])
 
     def place(self, placement: Placement) -> None:
         conditioner = self.conditioner
@@ -111,9 +121,8 @@ class C2RAdapterModule(Trainable):
         if stage == "predict" and self.expert:
             raise UserError("One expert cannot generate alone; run `c2r combine`, then `c2r generate`.")
         if self.data and self.data.is_cache:
-            for part, value in self.conditioner.identity.items():
-                if self.data.index["made_with"][part] != value:
-                    raise UserError(f"{self.data.path} was cached with another `{part}`; cache it again.")
+            for part in self.conditioner.differences(self.data.index["made_with"]):
+                self._require_cache_fits(part)
             wanted = asdict(self.augmentation) if self.augmentation else None
             if self.data.index.get("control") != "video" and self.data.index.get("augmentation") != wanted:
                 raise UserError(
@@ -123,6 +132,17 @@ class C2RAdapterModule(Trainable):
         super().setup(stage)
         if self.data:
             self.prior.check_clip(self.data.size, self.data.num_frames)
+
+    def _require_cache_fits(self, part: str) -> None:
+        """Refuse a cache made with another `part`, unless that is a prior which the user vouches for."""
+        refusal = f"{self.data.path} was cached with another `{part}`; cache it again"
+        if part != "prior":
+            raise UserError(f"{refusal}.")
+        if not self.allow_other_prior:
+            raise UserError(f"{refusal} or, if both have one VAE and text encoder, add --model.allow_other_prior true.")
+        example, config = self.data.examples("train")[0], self.conditioner.wan.config
+        if (len(example["latents"]), example["text"].shape[-1]) != (config["in_channels"], config["text_dim"]):
+            raise UserError(f"{refusal}, since its latents or its text do not fit this one.")
 
     def condition(self, batch: Batch) -> Batch:
         """Return `latents`, `control` and `text`: a cache's, or made now with a random look for each clip."""
@@ -150,8 +170,16 @@ class C2RAdapterModule(Trainable):
     def predict_step(self, batch: Batch) -> Tensor:
         """Return a video generated from each clip's pseudo-control and caption."""
         tensors = self.condition(batch)
+        control, size = tensors["control"], self._sampling_size()
+        if size != tuple(self.data.size):
+            control = torch.stack([self.conditioner.control(c) for c in _resized(self.coarse_frames(tensors), size)])
         generators = [generator_for(seed, "sample") for seed in batch["seed"].tolist()]
-        return self._model().sample(tensors["control"], tensors["text"], self.sampling, generators)
+        return self._model().sample(control, tensors["text"], self.sampling, generators, on_step=self.on_sampling_step)
+
+    def _sampling_size(self) -> tuple[int, int]:
+        """Return the size at which `c2r generate` would sample a training clip."""
+        multiple = math.lcm(self.prior.size_multiple, self.conditioner.encoder.spec.cell)
+        return fit_size(self.data.size, math.prod(self.sampling.size or self.data.size), multiple)
 
     def preview(self, batch: Batch) -> dict[str, Tensor]:
         """An expert that is alone cannot sample, so it shows its estimate of the clip from one noise level."""
@@ -164,7 +192,9 @@ class C2RAdapterModule(Trainable):
         else:
             result = {"generated": self.predict_step(tensors)}
         real = batch["video"] if "video" in batch else self.prior.decode_video(tensors["latents"])
-        return {"control": self.coarse_frames(tensors), **result, "real": real}
+        panels = {"control": self.coarse_frames(tensors), **result, "real": real}
+        size = self.data.size if self.expert else self._sampling_size()
+        return {name: _resized(clips, size) for name, clips in panels.items()}
 
     def coarse_frames(self, tensors: Batch) -> Tensor:
         """Return the pseudo-coarse clips of a conditioned batch. Where a cache kept only their features, draw those."""
@@ -179,3 +209,9 @@ class C2RAdapterModule(Trainable):
     def _model(self) -> ControlledWan:
         clip = ClipShape(self.data.size, self.data.num_frames, self.data.fps)
         return ControlledWan(self.conditioner.encoder, self.prior, self.adapters, clip, self.sampling)
+
+
+def _resized(clips: Tensor, size: tuple[int, int]) -> Tensor:
+    """Resize uint8 (batch, frames, 3, height, width) to this width and height."""
+    frames = F.interpolate(clips.flatten(0, 1).float(), size[::-1], mode="bilinear", antialias=True)
+    return frames.round().byte().unflatten(0, clips.shape[:2])

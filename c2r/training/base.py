@@ -1,8 +1,9 @@
 """What the four LightningModules share: frozen networks, logging, the optimiser and the final export."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from lightning import Callback, LightningModule
 from lightning.pytorch.callbacks import Timer
@@ -13,7 +14,9 @@ from c2r.data.batching import require_length
 from c2r.data.stream import Batch
 from c2r.files import require_vacant, require_writable
 from c2r.models.placement import Placement
+from c2r.models.tensor_names import checkpoint_from_stable, checkpoint_to_stable
 from c2r.training import resuming
+from c2r.training.checkpoint_files import checked_checkpoint
 from c2r.training.guard import GradientGuard, spread_if_not_finite
 from c2r.training.monitor import Monitor
 from c2r.training.optimizer import MuonAdamW, Optimization
@@ -21,9 +24,14 @@ from c2r.training.previews import Previews
 from c2r.training.runtime import Runtime
 from c2r.training.strategies import FrozenFSDP, prepare_trainer
 
+_IF_NOT_FINITE = "lower the learning rate, and give the last checkpoint as --ckpt_path"
+
 
 class Trainable(LightningModule, ABC):
     """A module whose tree holds only what trains, so that checkpoints and DDP never see the rest."""
+
+    run_name = "lightning_logs"
+    """The folder of this kind's runs, unless the logger names one."""
 
     def __init__(
         self, optimization: Optimization | None, export_dir: Path | None, runtime: Runtime | None = None
@@ -33,6 +41,16 @@ class Trainable(LightningModule, ABC):
         self.export_dir = None if export_dir is None else Path(export_dir)
         self.frozen: dict[str, Any] = {}
         self.guard, self.is_placed = GradientGuard(), False
+        self.ranks_per_copy = 1
+        """How many ranks share the frozen weights, and so must run them together."""
+        self.on_sampling_step: Callable[[float], Any] = lambda _share: None
+        """For a long `preview` to call after each step, so that a signal can stop it."""
+
+    @classmethod
+    def load_from_checkpoint(cls, checkpoint_path: Any, *arguments: Any, **options: Any) -> Self:  # type: ignore[override]
+        """Like Lightning's, but a damaged file is refused."""
+        with checked_checkpoint(str(checkpoint_path)) as file:
+            return super().load_from_checkpoint(file, *arguments, **options)
 
     def hold_frozen(self, **networks: Any) -> None:
         """Set attributes without registering them as submodules."""
@@ -59,6 +77,9 @@ class Trainable(LightningModule, ABC):
     def export(self, folder: Path) -> None:
         """Write the trained model."""
 
+    def download(self) -> None:
+        """Download, without loading it, what `place` will need. Building the module has fetched the rest."""
+
     @property
     def data(self) -> Any:
         """The data module of the run."""
@@ -73,7 +94,7 @@ class Trainable(LightningModule, ABC):
             strategy = self.trainer.strategy
             device, mesh = strategy.root_device, strategy.mesh() if isinstance(strategy, FrozenFSDP) else None
             self.place(Placement(device, self.runtime.dtype(device), mesh, self.runtime.offload_text_encoder))
-            self.is_placed = True
+            self.is_placed, self.ranks_per_copy = True, 1 if mesh is None else mesh.size()
 
     def require_export_dir(self) -> None:
         """Refuse now what would fail when the run ends."""
@@ -117,13 +138,18 @@ class Trainable(LightningModule, ABC):
     def on_fit_end(self) -> None:
         """Export. Unlike `on_train_end`, this also runs when a resumed checkpoint has no steps left."""
         self.trainer.strategy.barrier()  # every rank has found the folder vacant
+        resuming.require_finite(self.state_dict(), f"nothing was exported; {_IF_NOT_FINITE}")
         if self.export_dir and self.trainer.is_global_zero:
             self.export(self.export_dir)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        resuming.require_finite(checkpoint["state_dict"], f"it was not saved; {_IF_NOT_FINITE}")
+        checkpoint_to_stable(checkpoint, self, next(iter(self.trainer.optimizers), None))
         resuming.stamp(checkpoint, self)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        resuming.require_version(checkpoint)
+        checkpoint_from_stable(checkpoint, self, self.configure_optimizers())
         resuming.verify(checkpoint, self)
         if self._trainer and self.trainer.state.fn == "fit":
             resuming.rewind_to_step(checkpoint, self.trainer.accumulate_grad_batches)

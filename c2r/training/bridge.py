@@ -28,6 +28,7 @@ from c2r.models.perceptual import VGG_WEIGHTS, Perceptual
 from c2r.models.placement import Placement
 from c2r.models.pretrained import fingerprint
 from c2r.models.rae import PublishedDecoder
+from c2r.models.tensor_names import stable_parameters
 from c2r.models.tensors import to_uint8, to_unit
 from c2r.training.base import Trainable
 from c2r.training.optimizer import Optimization
@@ -69,6 +70,7 @@ class R2CBridge(Trainable):
     w_consistency · |H(e) − e′|.
     """
 
+    run_name = "bridge"
     encoder: DinoEncoder
     decoder: PixelDecoder
     whole_decoder: PixelDecoder
@@ -135,7 +137,7 @@ class R2CBridge(Trainable):
         self.runtime.apply(trained_through, blocks_of(self.encoder))
 
     def identity(self) -> Any:
-        frozen = [*self.whole_decoder.parameters(), *(self.base.bridge.parameters() if self.base else ())]
+        frozen = [*self.whole_decoder.parameters(), *(stable_parameters(self.base.bridge) if self.base else ())]
         return [self.decoder.encoder["fingerprint"], self.decoder.shape, fingerprint(frozen)]
 
     def setup(self, stage: str) -> None:

@@ -1,8 +1,10 @@
-"""`c2r check`: prove a config's weights, data and devices on one batch."""
+"""`c2r check`: prove a config's weights, data and devices in a run of three steps."""
 
 import math
+import shutil
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,22 +16,27 @@ from torch import Tensor
 from torchmetrics.functional.image import peak_signal_noise_ratio
 
 from c2r.console import say
-from c2r.data.batching import accumulation
 from c2r.data.stream import Batch
-from c2r.errors import UserError
-from c2r.files import staged
+from c2r.errors import UserError, hide_secrets
+from c2r.files import STAGING, staged
 from c2r.media.frames import encode_png
 from c2r.models.decoder import draw
 from c2r.models.tensors import to_unit
 from c2r.models.wan import EXPERT_NAMES
 from c2r.training.adapter import C2RAdapterModule
 from c2r.training.bridge import R2CBridge
+from c2r.training.checkpoint_files import checked_checkpoint
 from c2r.training.launch import Launcher, launch
-from c2r.training.previews import MAX_ROWS, side_by_side
+from c2r.training.previews import MAX_ROWS, render_preview, side_by_side
+from c2r.training.strategies import say_on_rank_zero
+
+NUM_STEPS = 3
+"""One for each expert, and one with both experts' optimiser states in memory."""
+NUM_SAMPLING_STEPS = 4
 
 
 def check(arguments: Sequence[str]) -> None:
-    """Check the run that `fit` would make with these arguments. Only a picture is written."""
+    """Check the run that `fit` would make with these arguments. Only a picture is left."""
     launch(["fit", *arguments], _Checker)
 
 
@@ -40,59 +47,96 @@ class _Checker(Launcher):
         parser.add_argument("--min-psnr", type=float, default=16.0, help="The least that decoding must reach, in dB.")
 
     def instantiate_classes(self) -> None:
-        if self.settings.fetch_only:  # building a module fetches all that it names
-            self._parser("fit").instantiate(Namespace(model=self.settings.model))
+        if self.settings.fetch_only:
+            self._parser("fit").instantiate(Namespace(model=self.settings.model)).model.download()
             say("Fetched every weight that this config names.")
             raise SystemExit(0)
         super().instantiate_classes()
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
-        """Keep the devices and the strategy, for one pass of one step that leaves nothing behind."""
+        """Keep the devices and the strategy."""
         self.save_config_callback, self.trainer_defaults["callbacks"] = None, []
         self._parser("fit").callback_keys.clear()
-        checks = _Checks(self.settings.min_psnr)
-        return super().instantiate_trainer(
-            max_steps=1, max_time=None, limit_val_batches=0, logger=False, enable_checkpointing=False,
-            enable_progress_bar=False, callbacks=[checks],
-        )  # fmt: skip
+        options = {"max_time": None, "enable_checkpointing": False, "enable_progress_bar": False, "callbacks": []}
+        return super().instantiate_trainer(**options)
 
     def fit(self, **kwargs: Any) -> None:
         trainer, model, data = self.trainer, self.model, self.datamodule
-        accumulation(data.global_batch_size, data.batch_size, trainer.world_size, trainer.accumulate_grad_batches)
         model.require_export_dir()
-        if data.usable("val"):
-            data.examples("val")
-        model.export_dir, data.global_batch_size, trainer.accumulate_grad_batches = None, None, 1
+        self.starting_point(kwargs["ckpt_path"])  # stops where `fit` would
+        scratch = Path(trainer.default_root_dir, f"{STAGING}check-{trainer.runs_dir.name}")
+        if trainer.is_global_zero:
+            self._claim(scratch, f"checking in {scratch.parent}", "trainer.default_root_dir")
+            shutil.rmtree(scratch, ignore_errors=True)  # of a killed check
+            self.held.callback(shutil.rmtree, scratch, ignore_errors=True)
+        passes = min(2, data.passes_per_step(trainer))  # a second pass has the first's gradients in memory
+        data.global_batch_size, trainer.accumulate_grad_batches = None, passes
+        trainer.fit_loop.epoch_loop.max_steps, trainer.val_check_interval = NUM_STEPS, NUM_STEPS * passes
+        trainer.limit_val_batches, trainer.loggers = int(bool(trainer.limit_val_batches)), []
+        trainer.callbacks.append(_Checks(self.settings.min_psnr, scratch))  # type: ignore[attr-defined]
+        model.export_dir = None
         trainer.fit(model, datamodule=data)
 
 
 class _Checks(Callback):
     """Runs on every rank, since each may hold a part of what is frozen."""
 
-    def __init__(self, min_psnr: float) -> None:
-        self.min_psnr = min_psnr
+    def __init__(self, min_psnr: float, scratch: Path) -> None:
+        self.min_psnr, self.scratch, self.step = min_psnr, scratch, -1
 
-    def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Batch, *_: Any) -> None:
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
         self.trainer = trainer
         self._passed(f"loaded the weights (devices: {trainer.world_size})")
-        self._passed(f"read a batch of {len(batch['seed'])} from {module.data.path}")
-        with torch.no_grad():
-            if isinstance(module, R2CBridge):
-                panels = {"real": batch["real"][:MAX_ROWS], "coarse": batch["coarse"][:MAX_ROWS]}
-                self._decoding("bridge", module.encoder, module.decoder, panels)
-            elif isinstance(module, C2RAdapterModule):
-                self._adapters(module, batch)
-        self.before = [p.detach().clone() for p in module.parameters()]
-        self.started = time.monotonic()
+        if hasattr(module, "flow"):  # it trains Wan's experts
+            module.flow = replace(module.flow, alternate=True)
+            steps = min(NUM_SAMPLING_STEPS, module.sampling.num_inference_steps)
+            module.sampling = replace(module.sampling, num_inference_steps=steps)
+
+    def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Batch, number: int) -> None:
+        if not number:
+            self._passed(f"read a batch of {len(batch['seed'])} from {hide_secrets(str(module.data.path))}")
+            self._untrained(module, batch)
+        if trainer.global_step > self.step:
+            self.step, self.started = trainer.global_step, time.monotonic()
+            self.before = [p.detach().to("cpu", copy=True) for p in module.parameters()]
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, *_: Any) -> None:
+        if trainer.global_step == self.step:
+            return
         loss, norm = outputs["terms"]["loss"].item(), module.guard.norm
-        has_moved = any(not torch.equal(p, old) for p, old in zip(module.parameters(), self.before, strict=True))
-        if not (math.isfinite(norm) and norm and has_moved):
+        weights = zip(module.parameters(), self.before, strict=True)
+        if not (math.isfinite(norm) and norm and any(not torch.equal(p.cpu(), old) for p, old in weights)):
             raise UserError(f"A step changed no weight (loss {loss:g}, gradient norm {norm:g}); check the config.")
-        memory = f", {torch.cuda.max_memory_reserved() / 1e9:.1f} GB" if module.device.type == "cuda" else ""
-        seconds = time.monotonic() - self.started
-        self._passed(f"took a step: loss {loss:.4f}, gradient norm {norm:.3g}, {seconds:.1f} s with warm-up{memory}")
+        expert = "".join(f" ({name} expert)" for name in EXPERT_NAMES if name in outputs["terms"])
+        self._passed(f"took step {self.step + 1}{expert}: loss {loss:.4f}, gradient norm {norm:.3g}, {self._cost()}")
+
+    def on_validation_batch_end(self, trainer: Trainer, module: Any, outputs: Any, batch: Batch, *_: Any) -> None:
+        self.started = time.monotonic()
+        render_preview(trainer, module, batch)
+        self._passed(f"validated a batch, and drew a short preview in {self._cost()}")
+
+    def on_train_end(self, trainer: Trainer, module: Any) -> None:
+        trainer.save_checkpoint(self.scratch / "checkpoint", weights_only=False)
+        with checked_checkpoint(str(self.scratch / "checkpoint")):  # on every rank, so the storage is shared
+            self._passed("wrote a checkpoint, and read it back")
+
+    def on_fit_end(self, trainer: Trainer, module: Any) -> None:
+        if trainer.is_global_zero:
+            module.export(self.scratch / "export")
+        self._passed("wrote an export")
+
+    def _cost(self) -> str:
+        is_gpu = self.trainer.strategy.root_device.type == "cuda"
+        memory = f", {torch.cuda.max_memory_reserved() / 1e9:.1f} GB" if is_gpu else ""
+        return f"{time.monotonic() - self.started:.1f} s{memory}"
+
+    @torch.no_grad()
+    def _untrained(self, module: Any, batch: Batch) -> None:
+        if isinstance(module, R2CBridge):
+            panels = {"real": batch["real"][:MAX_ROWS], "coarse": batch["coarse"][:MAX_ROWS]}
+            self._decoding("bridge", module.encoder, module.decoder, panels)
+        elif isinstance(module, C2RAdapterModule):
+            self._adapters(module, batch)
 
     def _adapters(self, module: C2RAdapterModule, batch: Batch) -> None:
         conditioner, prior = module.conditioner, module.prior
@@ -132,5 +176,4 @@ class _Checks(Callback):
         self._passed(result)
 
     def _passed(self, what: str) -> None:
-        if self.trainer.is_global_zero:
-            say(f"ok  {what}")
+        say_on_rank_zero(self.trainer, f"ok  {what}")

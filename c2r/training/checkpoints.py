@@ -1,64 +1,25 @@
-"""Write `last.ckpt` on a timer and on signals such as Ctrl-C, and find it again when the same job restarts."""
+"""Write `last.ckpt` on a timer and on signals such as Ctrl-C, and find it again when the same run restarts."""
 
-import os
+import shlex
 import signal
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-import torch
 from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
-from lightning.pytorch.plugins import TorchCheckpointIO
 
-from c2r.console import say
 from c2r.data.loading import STOP_SIGNALS
-from c2r.data.storage import Folder
 from c2r.errors import UserError
-from c2r.files import staged
+from c2r.training.checkpoint_files import CHECKPOINT_NAME, checkpoint_id, read_checkpoint, verify_checksums
+from c2r.training.identity import RunIdentity
+from c2r.training.resuming import require_version
+from c2r.training.strategies import max_over_ranks, say_on_rank_zero
 
-CHECKPOINT_NAME = "last.ckpt"
-
-
-def read_checkpoint(path: Path, fix: str, name: str | None = None) -> dict[str, Any]:
-    """Open one without building any object or reading its tensors. `name` is what the user calls it."""
-    try:
-        checkpoint = torch.load(path, "cpu", weights_only=True, mmap=True)
-        return checkpoint | {"global_step": int(checkpoint["global_step"])}
-    except Exception as error:  # torch raises several kinds
-        fault = "is damaged, is no checkpoint, or holds more than weights" if path.is_file() else "is not a file"
-        raise UserError(f"{name or path} {fault}; {fix}.") from error
-
-
-@contextmanager
-def checked_checkpoint(name: str) -> Iterator[Path]:
-    """Yield a path or a URL as a file that holds only weights.
-
-    Given a URL, Lightning would unpickle anything, and take an earlier download of the same base name for it.
-    """
-    place, _, base_name = name.rpartition("/")
-    with ExitStack() as stack:
-        path = Path(name).absolute()  # Lightning takes a path that starts with `http` for a URL
-        if (folder := Folder(place)).is_remote:
-            path = Path(stack.enter_context(TemporaryDirectory()), CHECKPOINT_NAME)
-            with suppress(FileNotFoundError):
-                folder.copy(base_name, path)
-        read_checkpoint(path, "give a run's last.ckpt as --ckpt_path", name)
-        yield path
-
-
-class _WholeFileIO(TorchCheckpointIO):
-    """Lightning's own writer fills a file in /tmp and copies it over, so a kill can leave half a checkpoint."""
-
-    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        with staged(Path(path)) as partial, partial.open("wb") as file:
-            torch.save(checkpoint, file)
-            file.flush()
-            os.fsync(file.fileno())
+AFRESH = "--checkpoint.resume false"
+_IF_DAMAGED = f"move it away to resume from an earlier version's, or add {AFRESH} to start afresh"
 
 
 class TimedCheckpoint(Checkpoint):
@@ -69,39 +30,67 @@ class TimedCheckpoint(Checkpoint):
 
         Args:
             every_seconds: The most work that a crash can cost.
-            resume: Without --ckpt_path, go on from the latest checkpoint of the same job, if there is one.
+            resume: Go on from this run's latest checkpoint. If false, start afresh, or from --ckpt_path.
         """
         self.every_seconds, self.resume = every_seconds, resume
-        self.job: dict[str, str] = {}
-        """A hash of each setting and input that decides the result. The command line fills it in."""
+        self.stamp: dict[str, Any] = {}
+        """What each checkpoint records of its run. `choose` fills it in."""
+        self.untrained: tuple[int, str] | None = None
+        """The step of a checkpoint made with other settings, and why the run may not end there."""
+        self.received, self.is_training = 0, False
 
-    def find(self, trainer: Trainer) -> Path | None:
-        """Return the furthest checkpoint that this job has already written."""
-        root = Path(getattr(trainer.logger, "root_dir", None) or trainer.default_root_dir)
-        ours, others = {}, {}
-        for path in [*root.glob(CHECKPOINT_NAME), *root.glob(f"*/{CHECKPOINT_NAME}")] if self.resume else []:
-            checkpoint = read_checkpoint(path, "move it away, or add --checkpoint.resume false")
-            theirs = checkpoint.get("c2r", {}).get("job") or dict.fromkeys(self.job)
-            # A setting that only one of the two has came with another release, and is at its default.
-            if changed := [name for name, value in self.job.items() if theirs.get(name, value) != value]:
-                others[path] = changed[0]
-            else:
-                ours[checkpoint["global_step"]] = path
-        if trainer.is_global_zero and ours:
-            say(f"Resuming {ours[max(ours)]} after step {max(ours)}.")
-        elif trainer.is_global_zero and others:
-            latest = max(others, key=lambda path: path.stat().st_mtime)
-            say(f"Starting afresh: {latest} differs in `{others[latest]}`. To go on from it, give it as --ckpt_path.")
-        return ours[max(ours)].absolute() if ours else None
+    def choose(self, trainer: Trainer, run: RunIdentity, earlier: Sequence[Path], given: Path | None) -> Path | None:
+        """Return the checkpoint to go on from, if any.
+
+        Args:
+            trainer: Only its rank zero prints.
+            run: The run that is starting.
+            earlier: The checkpoints in its log folder, oldest first.
+            given: The file of --ckpt_path. It gives way to the checkpoints that this run has made from it.
+        """
+        found = {path: read_checkpoint(path, _IF_DAMAGED) for path in earlier if self.resume}
+        origin = checkpoint_id(given) if given else None
+        ours = [
+            path
+            for path, checkpoint in found.items()
+            if not run.differences(checkpoint) and (not given or origin in checkpoint["c2r"].get("origins", ()))
+        ]
+        self.stamp = run.stored()
+        for checkpoint in found.values():
+            require_version(checkpoint)
+        if ours:
+            path = max(ours, key=lambda path: (found[path]["c2r"].get("max_steps", 0), found[path]["global_step"]))
+            verify_checksums(path, _IF_DAMAGED)
+            checkpoint, name = found[path], str(path)
+        elif given:
+            path, checkpoint, name = given, read_checkpoint(given, _IF_DAMAGED), "--ckpt_path"
+        elif found:
+            path = earlier[-1]
+            verify_checksums(path, _IF_DAMAGED)
+            raise UserError(
+                f"The last run in this log folder differs in {_listed(run.differences(found[path]))}. To start afresh, "
+                f"add {AFRESH}; to go on from its step {found[path]['global_step']} with the new settings, add "
+                f"--ckpt_path {shlex.quote(str(path))}"
+            )
+        else:
+            return None
+        step, changes = checkpoint["global_step"], run.differences(checkpoint)
+        self.stamp["origins"] = [*checkpoint.get("c2r", {}).get("origins", ()), checkpoint_id(path)]
+        if unapplied := changes + [f"the callback `{name}`" for name in run.added_callbacks(checkpoint)]:
+            fix = f"to go on, make the run longer; to start afresh, give {AFRESH} and no --ckpt_path"
+            self.untrained = step, f"{name} differs in {_listed(unapplied)}, but has no step left after {step}; {fix}."
+        remark = f", though it differs in {_listed(changes)}" if changes else ""
+        say_on_rank_zero(trainer, f"Resuming {name} after step {step}{remark}.")
+        return path.absolute()
 
     def on_save_checkpoint(self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]) -> None:
-        checkpoint.setdefault("c2r", {})["job"] = self.job
+        checkpoint.setdefault("c2r", {}).update(self.stamp)
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
-        if _highest(trainer, trainer.global_step) != -_highest(trainer, -trainer.global_step):
+        if max_over_ranks(trainer, trainer.global_step) != -max_over_ranks(trainer, -trainer.global_step):
             raise UserError("The ranks found different checkpoints; put `trainer.default_root_dir` on shared storage.")
-        trainer.strategy.checkpoint_io = _WholeFileIO()
-        self.saved_at, self.saved_step, self.received = time.monotonic(), trainer.global_step, 0
+        self.saved_at, self.saved_step = time.monotonic(), trainer.global_step
+        self.received, self.is_training = 0, True
         if threading.current_thread() is threading.main_thread():
             # These replace Lightning's, which save or broadcast wherever a signal finds each rank. Lightning puts
             # the earlier handlers back when `fit` ends.
@@ -114,18 +103,33 @@ class TimedCheckpoint(Checkpoint):
             raise KeyboardInterrupt
         self.received = number
 
-    def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
-        is_due = time.monotonic() - self.saved_at >= self.every_seconds
-        reason = _highest(trainer, self.received or is_due)  # 1 for the timer, or a signal's number
+    def poll(self, trainer: Trainer, is_due: bool = False) -> None:
+        """Save if that `is_due` on any rank; after a signal, save and stop. All ranks must call it together."""
+        if not self.is_training:
+            return
+        reason = max_over_ranks(trainer, self.received or is_due)  # 1 if due, or a signal's number
         if reason and trainer.global_step > self.saved_step:
             self._save(trainer)
         if reason > 1:
-            if trainer.is_global_zero:
-                say(f"Stopped by {signal.Signals(reason).name} after step {trainer.global_step}; run again to resume.")
+            name = signal.Signals(reason).name
+            say_on_rank_zero(trainer, f"Stopped by {name} after step {trainer.global_step}; run again to resume.")
             raise SystemExit(128 + reason)
 
+    def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
+        self.poll(trainer, time.monotonic() - self.saved_at >= self.every_seconds)
+
+    def on_validation_batch_start(self, trainer: Trainer, *_: Any) -> None:
+        """Save before validating, since a preview may take longer than a scheduler's warning."""
+        self.poll(trainer, is_due=True)
+
     def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
+        self.is_training = False
         self._save(trainer)
+
+    def on_fit_end(self, trainer: Trainer, module: LightningModule) -> None:
+        """Runs before the module's export, which would hold weights that the new settings never touched."""
+        if self.untrained and trainer.global_step == self.untrained[0]:
+            raise UserError(self.untrained[1])
 
     def _save(self, trainer: Trainer) -> None:
         for logger in trainer.loggers:
@@ -134,6 +138,5 @@ class TimedCheckpoint(Checkpoint):
         self.saved_at, self.saved_step = time.monotonic(), trainer.global_step
 
 
-def _highest(trainer: Trainer, value: int) -> int:
-    """Agree on a number among the ranks."""
-    return int(trainer.strategy.reduce(torch.tensor(int(value), device=trainer.strategy.root_device), reduce_op="max"))
+def _listed(differences: Sequence[str]) -> str:
+    return ", ".join(differences[:2]) + (f" and {len(differences) - 2} more" if len(differences) > 2 else "")

@@ -22,6 +22,7 @@ from c2r.training.optimizer import Optimization
 class DecoderRecipe(Trainable):
     """Learns to draw the coarse half of each pair from its frozen DINO features, with an L1 loss."""
 
+    run_name = "decoder"
     encoder: DinoEncoder
 
     def __init__(

@@ -21,6 +21,8 @@ class RectifiedFlow:
 
     prior: VideoPrior
     shift: float
+    alternate: bool = False
+    """The experts take turns, whatever their shares, so that a few steps train both."""
 
     def losses(self, x_0: Tensor, text: Tensor, seeds: list[int], step: int | None) -> dict[str, Tensor]:
         """Return the losses of `score`."""
@@ -49,6 +51,8 @@ class RectifiedFlow:
         """Give each expert its share of the steps, evenly interleaved. Expert 0 starts. One that is alone has all."""
         if len(self.prior.experts) == 1:
             return next(iter(self.prior.experts))
+        if self.alternate:
+            return step % 2
         return 0 if math.ceil((step + 1) * self.share(0)) > math.ceil(step * self.share(0)) else 1
 
     def draw_sigma(self, expert: int, generator: torch.Generator) -> float:

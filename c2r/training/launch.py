@@ -1,9 +1,11 @@
 """`fit`, `validate`, `test` and `predict`, through LightningCLI."""
 
+import io
 import json
 import warnings
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
+from pathlib import Path
 from types import NoneType
 from typing import Any, Union, get_args
 
@@ -15,25 +17,27 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from torch._dynamo.exc import ShortenTraceback
 
 from c2r.data.loading import ShardDataModule
-from c2r.data.seeds import derive_seed
 from c2r.errors import UserError, causes, faulty_setting, one_line
+from c2r.files import claimed
 from c2r.models.precision import best_device, has_fast_bf16
 from c2r.training.base import Trainable
 from c2r.training.callbacks import PredictionWriter, StepProgress
-from c2r.training.checkpoints import TimedCheckpoint, checked_checkpoint
+from c2r.training.checkpoint_files import checked_checkpoint
+from c2r.training.checkpoints import TimedCheckpoint
+from c2r.training.config_text import protect, restore, storable
+from c2r.training.identity import RunIdentity
 from c2r.training.logger import RunLogger
+from c2r.training.run_folder import RunTrainer, SaveConfig
 from c2r.training.strategies import prepare_trainer
 
 NO_CONFIG = "Say what to run, as in --config configs/bridge/mini.yaml."
-_THE_JOB = ("model.", "data.", "seed_everything", "trainer.max_steps", "trainer.max_epochs", "trainer.accumulate_")
-_NOT_THE_JOB = (
-    *(f"model.{key}" for key in ("class_path", "bridge", "prior", "decoder", "extends", "export_dir", "bundle_prior")),
-    *("model.runtime", "model.sampling", "model.hint.bridge", "data.path", "data.num_workers"),
-)
+_DEVICES = {"cpu": "cpu", "cuda": "cuda", "gpu": "cuda"}
 
 
 class Launcher(LightningCLI):
     """LightningCLI with c2r's defaults. Creating one runs the command."""
+
+    trainer: RunTrainer
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         with ExitStack() as self.held:
@@ -52,14 +56,32 @@ class Launcher(LightningCLI):
         """The command's stacked and resolved config."""
         return self.config[self.config.subcommand]
 
+    @property
+    def plain_settings(self) -> dict[str, Any]:
+        """The same, as plain values."""
+        return json.loads(self._parser("fit").dump(self.settings, "json", skip_none=False))
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        """Resolve the interpolations of config files, once. Everything else stays text."""
+        printed = io.StringIO()  # by --print_config, whose output is a config too
+        try:
+            with redirect_stdout(printed):
+                self.config = restore(parser.parse_args([protect(argument) for argument in args]))
+        finally:
+            print(storable(printed.getvalue()), end="")
+        parser.parser_mode = "yaml"  # passed on to the subcommands
+
     def _parse_ckpt_path(self) -> None:
-        """Lightning would take settings from the file, among them classes to import. This only checks it."""
-        self.ckpt_path = self.settings.ckpt_path
-        if self.ckpt_path and self.ckpt_path not in ("last", "best", "hpc"):  # which Lightning resolves
-            self.ckpt_path = self.held.enter_context(checked_checkpoint(str(self.ckpt_path)))
+        """Lightning would take settings from the file, among them classes to import."""
 
     def _prepare_subcommand_kwargs(self, subcommand: str) -> dict[str, Any]:
-        return super()._prepare_subcommand_kwargs(subcommand) | {"ckpt_path": self.ckpt_path}
+        name = self.settings.ckpt_path
+        if name == "last":  # Lightning would look for a ModelCheckpoint's, and go on with untrained weights
+            name = next(reversed(self.trainer.earlier_checkpoints()), None)
+            if name is None and subcommand != "fit":
+                raise UserError(f"{self.trainer.runs_dir} has no checkpoint; give a run's last.ckpt as --ckpt_path.")
+        path = self.held.enter_context(checked_checkpoint(str(name))) if name else None
+        return super()._prepare_subcommand_kwargs(subcommand) | {"ckpt_path": path}
 
     def before_instantiate_classes(self) -> None:
         if self.subcommand != "fit" and not self.settings.ckpt_path:
@@ -68,6 +90,15 @@ class Launcher(LightningCLI):
         if self.settings.trainer.enable_progress_bar is not False:
             self.trainer_defaults["callbacks"].append(StepProgress())
 
+    def instantiate_classes(self) -> None:
+        """Name the device, and choose the precision for it, before any weight is loaded."""
+        trainer = self.settings.trainer
+        if trainer.accelerator in ("auto", *_DEVICES):
+            device = best_device() if trainer.accelerator == "auto" else best_device(_DEVICES[trainer.accelerator])
+            trainer.accelerator = device.type
+            trainer.precision = trainer.precision or ("bf16-mixed" if has_fast_bf16(device) else "32-true")
+        super().instantiate_classes()
+
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         if self.settings.trainer.logger in (None, True):
             kwargs.setdefault("logger", RunLogger(self.settings.trainer.default_root_dir or "."))
@@ -75,28 +106,34 @@ class Launcher(LightningCLI):
             trainer = super().instantiate_trainer(**kwargs)
         except (ValueError, MisconfigurationException) as error:  # such as more devices than the machine has
             raise UserError(f"The `trainer` settings do not fit: {one_line(error)}") from error
+        assert isinstance(trainer, RunTrainer)
+        trainer.run_name = self.model.run_name
         prepare_trainer(trainer)
         return trainer
 
     def fit(self, **kwargs: Any) -> None:
-        """Train, from where the same job last stopped."""
-        checkpoint = self.config_init["fit"]["checkpoint"]
-        checkpoint.job = self._job()
-        self.trainer.fit(**kwargs | {"ckpt_path": kwargs["ckpt_path"] or checkpoint.find(self.trainer)})
+        """Train, from where the same run last stopped."""
+        trainer = self.trainer
+        self.model.require_export_dir()
+        if trainer.is_global_zero:
+            self._claim(trainer.runs_dir / "runs", f"logging to {trainer.runs_dir}", "trainer.default_root_dir")
+            if export := self.model.export_dir:
+                self._claim(export, f"going to write {export}", "model.export_dir")
+            trainer.clear_leftovers()
+        trainer.fit(**kwargs | {"ckpt_path": self.starting_point(kwargs["ckpt_path"])})
 
-    def _job(self) -> dict[str, str]:
-        """List what decides the result of a run. Inputs count by their content, not by their paths."""
-        settings = self.settings
-        divided = ["data.batch_size"] if settings.data.init_args.global_batch_size else []
-        job = {
-            "frozen weights": self.model.identity(),
-            "shards": [s["sha256"] for s in self.datamodule.index["shards"]],
-        }
-        for key, value in settings.items():
-            name = key.replace(".init_args", "")
-            if name.startswith(_THE_JOB) and not name.startswith((*_NOT_THE_JOB, *divided)):
-                job[name] = value
-        return {name: f"{derive_seed(json.dumps(value, default=str)):016x}" for name, value in job.items()}
+    def _claim(self, path: Path, activity: str, setting: str) -> None:
+        try:
+            self.held.enter_context(claimed(path))
+        except UserError as error:
+            raise UserError(f"Another run is {activity}; wait for it, or set another `{setting}`.") from error
+
+    def starting_point(self, given: Path | None) -> Path | None:
+        """Return the checkpoint that `fit` goes on from, if any. `given` is the file of --ckpt_path."""
+        trainer, data = self.trainer, self.datamodule
+        batch, steps = data.samples_per_step(trainer), data.num_steps(trainer)
+        run = RunIdentity.of(self.plain_settings, self.model, data, batch, steps)
+        return self.config_init["fit"]["checkpoint"].choose(trainer, run, trainer.earlier_checkpoints(), given)
 
 
 class SettingsReader(Launcher):
@@ -111,8 +148,7 @@ class SettingsReader(Launcher):
 
 def read_settings(arguments: Sequence[str], reader: type[SettingsReader] = SettingsReader) -> dict[str, Any]:
     """Return the stacked and resolved config of `fit`, as plain values."""
-    launcher = launch(["fit", *arguments], reader)
-    return json.loads(launcher._parser("fit").dump(launcher.settings, "json", skip_none=False))
+    return launch(["fit", *arguments], reader).plain_settings
 
 
 def launch(arguments: Sequence[str], launcher: type[Launcher] = Launcher) -> Launcher:
@@ -121,8 +157,6 @@ def launch(arguments: Sequence[str], launcher: type[Launcher] = Launcher) -> Lau
     set_parsing_settings(omegaconf_absolute_to_relative_paths=True)
     parser: dict[str, Any] = {"parser_mode": "omegaconf+", "exit_on_error": False}
     defaults = {
-        "precision": "bf16-mixed" if has_fast_bf16(best_device()) else "32-true",
-        "accelerator": best_device().type,
         "devices": 1,
         "max_epochs": -1,  # not Lightning's 1,000
         "check_val_every_n_epoch": None,
@@ -139,6 +173,8 @@ def launch(arguments: Sequence[str], launcher: type[Launcher] = Launcher) -> Lau
                 ShardDataModule,
                 subclass_mode_model=True,
                 subclass_mode_data=True,
+                save_config_callback=SaveConfig,
+                trainer_class=RunTrainer,
                 trainer_defaults=defaults,
                 seed_everything_default=0,
                 auto_configure_optimizers=False,
@@ -151,7 +187,7 @@ def launch(arguments: Sequence[str], launcher: type[Launcher] = Launcher) -> Lau
         raise
     except ArgumentError as error:
         is_bare = "arguments are required" in str(error) and len(arguments) == 1
-        raise UserError(NO_CONFIG if is_bare else faulty_setting(error)) from error
+        raise UserError(NO_CONFIG if is_bare else restore(faulty_setting(error))) from error
     except torch.OutOfMemoryError as error:
         raise UserError(
             "The GPU ran out of memory; lower `data.batch_size`, or stack configs/cluster/fsdp.yaml. "

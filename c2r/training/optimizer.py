@@ -66,6 +66,13 @@ class MuonAdamW(torch.optim.AdamW):
         self.settings = settings
         self.set_factor(1.0)
 
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Take the moments but not the settings, which may have been changed on purpose."""
+        groups = self.state_dict()["param_groups"]
+        muon = set(groups[0]["params"] if self.settings.muon_rate else ())
+        moments = {key: state for key, state in state_dict["state"].items() if ("momentum" in state) == (key in muon)}
+        super().load_state_dict({"state": moments, "param_groups": groups})
+
     def set_factor(self, factor: float) -> None:
         """Set the rates to this multiple of the configured ones."""
         matrices, others = self.param_groups

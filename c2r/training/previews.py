@@ -13,6 +13,8 @@ from torch import Tensor
 from c2r.media.frames import Frames, resize, size_of
 from c2r.models.precision import device_precision
 from c2r.models.tensors import to_frames
+from c2r.training.checkpoints import TimedCheckpoint
+from c2r.training.strategies import max_over_ranks
 
 MAX_ROWS = 4
 MAX_WIDTH = 1536
@@ -27,15 +29,36 @@ class Previews(Callback):
         boards = [logger for logger in trainer.loggers if isinstance(logger, TensorBoardLogger)]
         if batch_idx or not boards:
             return
-        is_video = "real" not in batch
-        few = {key: values[: 1 if is_video else MAX_ROWS] for key, values in batch.items()}
-        with device_precision(module.device):
-            panels = module.preview(few)  # on every rank, since each holds a part of what is frozen
-        if trainer.is_global_zero:
-            frames = side_by_side(panels)
-            summary = Summary(value=[Summary.Value(tag=f"val/{' | '.join(panels)}", image=_encode(frames, module))])
+        if preview := render_preview(trainer, module, batch):
+            summary = Summary(value=[preview])
             for board in boards:
                 board.experiment.file_writer.add_summary(summary, max(0, trainer.global_step - 1))
+
+
+def render_preview(trainer: Trainer, module: Any, batch: Any) -> Summary.Value | None:
+    """Return the encoded preview on rank zero. All ranks must call it.
+
+    Only the ranks that share rank zero's frozen weights sample. All ranks meet after each denoising step, so that
+    the idle ones never wait long enough to time out, and a signal stops the job within one step.
+    """
+
+    def meet(is_sampling: bool) -> bool:
+        for callback in trainer.checkpoint_callbacks:
+            if isinstance(callback, TimedCheckpoint):
+                callback.poll(trainer)
+        return bool(max_over_ranks(trainer, is_sampling))
+
+    if trainer.global_rank < module.ranks_per_copy:
+        few = {key: values[: MAX_ROWS if "real" in batch else 1] for key, values in batch.items()}
+        before, module.on_sampling_step = module.on_sampling_step, lambda _share: meet(True)
+        with device_precision(module.device):
+            panels = module.preview(few)
+        module.on_sampling_step = before
+    while meet(False):
+        pass
+    if not trainer.is_global_zero:
+        return None
+    return Summary.Value(tag=f"val/{' | '.join(panels)}", image=_encode(side_by_side(panels), module))
 
 
 def side_by_side(panels: dict[str, Tensor]) -> Frames:

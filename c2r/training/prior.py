@@ -20,8 +20,9 @@ from c2r.models.exports import licences, write_export
 from c2r.models.layers import ContextShape
 from c2r.models.perceptual import VGG_WEIGHTS, Perceptual
 from c2r.models.placement import Placement
-from c2r.models.pretrained import fingerprint, loading, without_bars
+from c2r.models.pretrained import fingerprint, load_pretrained, loading, without_bars
 from c2r.models.prior import Sampling, VideoPrior, to_vae_input
+from c2r.models.tensor_names import stable_parameters
 from c2r.models.tensors import to_unit
 from c2r.training.base import Trainable
 from c2r.training.flow import RectifiedFlow
@@ -78,6 +79,7 @@ def expert_config(
 class PriorRecipe(Trainable):
     """Fits a codec, trains two experts by rectified flow, and exports an ordinary diffusers folder."""
 
+    run_name = "prior"
     prior: VideoPrior
     pseudo_coarse: PseudoCoarseClips | None
     perceptual: Perceptual | None
@@ -121,12 +123,10 @@ class PriorRecipe(Trainable):
         """
         super().__init__(optimization, export_dir)
         self.codec_settings, self.sampling = codec or CodecSettings(), sampling or Sampling()
+        depth: dict[str, Any] = {"num_layers": text_layers} if text_layers else {}
+        encoder = load_pretrained(AutoModelForTextEncoding, text_encoder, **depth)
         with loading(text_encoder):
             tokenizer = AutoTokenizer.from_pretrained(text_encoder, trust_remote_code=False)
-            depth = {"num_layers": text_layers} if text_layers else {}
-            encoder = AutoModelForTextEncoding.from_pretrained(
-                text_encoder, use_safetensors=True, trust_remote_code=False, **depth
-            )
         channels, self.codec, self.tied_share = self.codec_settings.channels, self.codec_settings.build(), tied_share
         config = expert_config(num_layers, num_heads, head_dim, ffn_dim, channels, encoder.config.d_model)
         self.experts = nn.ModuleList(WanTransformer3DModel(**config) for _ in range(2))
@@ -169,7 +169,7 @@ class PriorRecipe(Trainable):
         return [TiedExperts(list(self.experts), self.tied_share), *super().configure_callbacks()]
 
     def identity(self) -> Any:
-        bridge = self.pseudo_coarse.coarsener.parameters() if self.pseudo_coarse else ()
+        bridge = stable_parameters(self.pseudo_coarse.coarsener) if self.pseudo_coarse else ()
         return fingerprint([self.prior.pipeline.text_encoder.get_input_embeddings().weight[:256], *bridge])
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:

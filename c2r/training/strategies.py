@@ -3,12 +3,16 @@
 import os
 from datetime import timedelta
 
+import torch
 from lightning import Trainer
+from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 
+from c2r.console import say
 from c2r.errors import UserError
+from c2r.training.checkpoint_files import CheckedCheckpointIO
 
 
 class FrozenFSDP(DDPStrategy):
@@ -43,6 +47,17 @@ def ranks_per_copy(configured: int | None, per_node: int, world_size: int) -> in
     return size
 
 
+def max_over_ranks(trainer: Trainer, value: int) -> int:
+    """Agree on a number among the ranks, all of which must call it."""
+    return int(trainer.strategy.reduce(torch.tensor(int(value), device=trainer.strategy.root_device), reduce_op="max"))
+
+
+def say_on_rank_zero(trainer: Trainer, message: str) -> None:
+    """Print a line once for the whole job."""
+    if trainer.is_global_zero:
+        say(message)
+
+
 def prepare_trainer(trainer: Trainer) -> None:
     """Refuse what would fail late or silently, and let DDP know that some weights sit out each step."""
     strategy = trainer.strategy
@@ -55,6 +70,8 @@ def prepare_trainer(trainer: Trainer) -> None:
         strategy._ddp_kwargs["find_unused_parameters"] = True  # the idle expert, and the heads of absent looks
     elif not isinstance(strategy, SingleDeviceStrategy):
         raise UserError("This `trainer.strategy` is not supported; stack configs/cluster/ddp.yaml or fsdp.yaml.")
+    if type(strategy.checkpoint_io) is TorchCheckpointIO:
+        strategy.checkpoint_io = CheckedCheckpointIO()
     environment = getattr(strategy, "cluster_environment", None)
     if trainer.num_nodes > 1 and isinstance(environment, LightningEnvironment) and "MASTER_ADDR" not in os.environ:
         raise UserError(

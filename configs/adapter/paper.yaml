@@ -38,7 +38,7 @@ data:
 trainer:
   max_steps: 12183  # one epoch of the paper's clips. For one of yours: --trainer.max_steps -1 --trainer.max_epochs 1
   precision: bf16-mixed  # ours, as is everything below
-  val_check_interval: 1000
+  val_check_interval: 100
   limit_val_batches: 2
   log_every_n_steps: 5
   default_root_dir: runs/paper/logs

@@ -35,7 +35,7 @@ data:
 
 trainer:
   max_steps: 10000
-  val_check_interval: 1000
+  val_check_interval: 100
   limit_val_batches: 2
   log_every_n_steps: 5
   default_root_dir: runs/predecessor/logs

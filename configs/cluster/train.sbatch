@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Checks a config, then trains it. Submit the same line again to resume.
+# Checks a config, then trains it. Submit the same line again to resume. Download the weights first, without a GPU:
+#   c2r check --config configs/bridge/paper.yaml --fetch-only
 #   sbatch configs/cluster/train.sbatch --config configs/bridge/paper.yaml --config configs/cluster/ddp.yaml
 # Options before the script's name override those below, as in `sbatch --nodes=2 --partition=gpu …`.
 #SBATCH --job-name=c2r
@@ -23,10 +24,18 @@ if [[ -v SLURM_ARRAY_TASK_ID ]]; then
 fi
 arguments=("$@" --trainer.num_nodes "$SLURM_JOB_NUM_NODES" --trainer.devices "$SLURM_NTASKS_PER_NODE")
 
-srun --kill-on-bad-exit=1 c2r check "${arguments[@]}"
+# A job that lacks a weight stops at once, rather than hold its GPUs during a download of up to 126 GB.
+export HF_HUB_OFFLINE=${HF_HUB_OFFLINE:-1}
+# In SLURM 22.05 and 23.02, srun does not inherit sbatch's --cpus-per-task.
+launch=(srun --kill-on-bad-exit=1 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" c2r)
 
-# The check has fetched every weight, so a bad day at the hub cannot stop the run.
-HF_HUB_OFFLINE=1 srun --kill-on-bad-exit=1 c2r fit "${arguments[@]}" &
+if (( ${SLURM_RESTART_COUNT:-0} )); then
+    arguments+=(--checkpoint.resume true)  # only the first start of a job may be afresh
+else
+    "${launch[@]}" check "${arguments[@]}"
+fi
+
+"${launch[@]}" fit "${arguments[@]}" &
 training=$!
 
 # Shortly before the time limit, have the ranks write a checkpoint and stop, then queue the job again.

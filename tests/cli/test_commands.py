@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from c2r.cli.main import main
+from c2r.cli.main import build_parser, main
 from c2r.data.shards import read_index
 from c2r.media.reading import probe
 from c2r.media.writing import write_video
@@ -88,3 +88,9 @@ def test_an_error_is_the_only_line_even_once_torch_is_loaded(here):
     command = [sys.executable, "-m", "c2r", "generate", "in.mp4", "--model=bridge", "--prompt=a", "--output=out.mp4"]
     [line] = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
     assert "is of kind 'bridge'" in line
+
+
+def test_positional_arguments_may_stand_between_options():
+    options = build_parser().parse_args(["prepare", "a=1", "--config", "x.yaml", "b=2", "--output", "out", "c=3"])
+    assert (options.settings, options.output) == (["a=1", "b=2", "c=3"], "out")
+    assert build_parser().parse_args(["combine", "a", "--output", "out", "b"]).exports == [Path("a"), Path("b")]

@@ -2,6 +2,7 @@ import functools
 import http.server
 import itertools
 import re
+import sys
 import threading
 from fractions import Fraction
 from pathlib import Path
@@ -13,7 +14,7 @@ import torch
 from c2r.cli.main import main
 from c2r.data import storage
 from c2r.data.clips import ClipDataModule
-from c2r.errors import UserError
+from c2r.errors import UserError, hide_secrets
 from tests import tiny
 
 
@@ -98,6 +99,36 @@ def test_fit_takes_a_url(trained, server, tmp_path):
     assert main(tiny.command("fit", "decoder", trained, tmp_path, data__path=f"{server.url}/pairs")) == 0
     exports = (folder / "weights.safetensors" for folder in (tmp_path / "export", trained / "decoder"))
     assert len({path.read_bytes() for path in exports}) == 1
+
+
+def test_no_password_or_signature_is_stored_or_printed(trained, server, tmp_path, refused, capsys, monkeypatch):
+    def address(path):
+        return f"{server.url.replace('//', '//me:hunter2@')}/{path}?signature=hunter2/a"
+
+    arguments = tiny.command("fit", "decoder", trained, tmp_path, data__path=address("pairs"), trainer__max_steps=1)
+    monkeypatch.setattr(sys, "argv", ["c2r", *arguments])  # which W&B records
+    assert main(arguments) == 0
+    with pytest.raises(SystemExit):
+        main([*arguments, "--print_config"])
+    printed = "".join([*capsys.readouterr(), *sys.argv])
+    printed += refused("validate", *arguments[1:], "--ckpt_path", address("nowhere/last.ckpt"))
+    printed += refused(*arguments, "--data.path", address("nowhere")) + refused("inspect", address("nowhere"))
+    assert "hunter2" not in printed and f"***@127.0.0.1:{server.server_port}/pairs?***" in printed
+    assert not any(b"hunter2" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("https://token@host/a; fix it.", "https://***@host/a; fix it."),
+        ("s3://key:se/cr@et@bucket/a", "s3://***@bucket/a"),
+        ("(url='https://host/a?X-Amz-Signature=1&b=2')", "(url='https://host/a?***')"),
+        ("hf://datasets/me/clips@main, http://host:80/a@b", None),
+        ("abfs://container@account/a or me@example.org?", None),
+    ],
+)
+def test_only_secrets_are_hidden(text, shown):
+    assert hide_secrets(text) == (shown or text)
 
 
 def test_a_checkpoint_behind_a_url_is_read_as_one_on_disk_is(trained, server, tmp_path, refused, monkeypatch):

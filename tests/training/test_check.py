@@ -6,25 +6,45 @@ import torch
 from c2r.cli.main import main
 from c2r.media.reading import probe
 from c2r.models.adapters import _Steer
+from c2r.models.wan import WanFolder
+from c2r.training.adapter import C2RAdapterModule
 from c2r.training.bridge import R2CBridge
+from c2r.training.check import check
 from tests import processes, tiny
 
 ANY_PSNR = "--min-psnr=0"  # the tiny decoders are random
 
 
-@pytest.mark.parametrize(("name", "num_lines"), [("bridge", 4), ("adapter", 5)])
+@pytest.mark.parametrize(("name", "num_lines"), [("bridge", 9), ("adapter", 10)])
 def test_passes_and_leaves_only_its_picture(paper, tmp_path, capsys, name, num_lines):
-    assert main([*tiny.command("check", name, paper, tmp_path, "paper"), ANY_PSNR]) == 0
+    assert main([*tiny.command("check", name, paper, tmp_path, "paper", trainer__precision="32-true"), ANY_PSNR]) == 0
     assert len(re.findall("^ok ", capsys.readouterr().err, re.MULTILINE)) == num_lines
     [picture] = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert picture.name == f"check-{name}.png" and probe(picture).size[0] == 3 * tiny.SIZE[0]
 
 
+@pytest.mark.parametrize("part", ["low-noise backward", "preview", "on_save_checkpoint", "export"])
+def test_reaches_what_a_run_would_reach_only_later(trained, tmp_path, monkeypatch, part):
+    def fail(*_, **__):
+        raise InterruptedError(part)
+
+    def losses(self, batch, losses=C2RAdapterModule.losses):
+        terms = losses(self, batch)
+        if self.training and "low_noise" in terms:
+            terms["loss"].register_hook(fail)
+        return terms
+
+    monkeypatch.setattr(C2RAdapterModule, *((part, fail) if hasattr(C2RAdapterModule, part) else ("losses", losses)))
+    with pytest.raises(InterruptedError, match=part):
+        check([*tiny.command("check", "adapter", trained, tmp_path)[1:], ANY_PSNR])
+    assert [path.name for path in (tmp_path / "logs").iterdir()] == ["check-adapter.png"]
+
+
 def test_runs_on_shards_of_the_weights_as_the_job_will(paper, tmp_path):
-    two = {"trainer__devices": 2, "trainer__accelerator": "cpu"}
+    two = {"trainer__devices": 2, "trainer__accelerator": "cpu", "trainer__precision": "32-true"}
     arguments = tiny.command("check", "adapter", paper, tmp_path, "paper", ["cluster/fsdp"], **two)
     output = processes.fork([*arguments, ANY_PSNR], 2)
-    assert "(devices: 2)" in output and output.count("took a step") == 1
+    assert "(devices: 2)" in output and output.count("took step 1") == 1
 
 
 def test_reads_a_cache(trained, cache, tmp_path):
@@ -56,8 +76,11 @@ def test_finds_what_would_stop_the_real_run(paper, tmp_path, refused, option, ca
     assert cause in refused(*tiny.command("check", "bridge", paper, tmp_path, "paper", **{option: value}))
 
 
-def test_fetching_needs_neither_the_data_nor_the_devices(paper, tmp_path, refused):
+def test_fetching_needs_neither_the_data_nor_the_devices(paper, tmp_path, refused, monkeypatch):
+    fetched = []
+    monkeypatch.setattr(WanFolder, "download", lambda _, experts: fetched.append(experts))
     arguments = tiny.command("check", "adapter", paper, tmp_path, "paper", ["cluster/2x8"], data__path="nowhere")
     with pytest.raises(SystemExit, match="0"):
-        main([*arguments, "--fetch-only"])
+        main([*arguments, "--fetch-only", "--model.expert=low_noise"])
+    assert fetched == [[1]]
     assert "Cannot load /nowhere" in refused(*arguments, "--fetch-only", "--model.prior=/nowhere")

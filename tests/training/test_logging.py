@@ -1,13 +1,19 @@
 import io
+import shutil
+import signal
 import time
 
 import pytest
+from lightning.pytorch.loggers.logger import DummyLogger
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from c2r.cli.main import main
 from c2r.data.pairs import PairDataModule
+from c2r.data.shards import read_index
 from c2r.evaluation.curves import read_curves
+from c2r.files import write_json
+from c2r.models.prior import VideoPrior
 from tests import tiny
 
 
@@ -42,6 +48,45 @@ def test_slow_data_shows_as_waiting(root, tmp_path, monkeypatch):
     assert main(tiny.command("fit", "decoder", root, tmp_path)) == 0
     curves = read_curves(tmp_path / "logs/decoder")
     assert curves["speed/data_wait_seconds"][3] >= 0.1 and curves["speed/samples_per_second"][3] <= 20
+
+
+def test_a_logger_that_numbers_no_folders_gets_one_for_each_run(root, tmp_path, capsys):
+    logger = {"trainer__logger": f"{DummyLogger.__module__}.DummyLogger", "model__export_dir": "null"}
+    for steps in (1, 2):
+        assert main(tiny.command("fit", "decoder", root, tmp_path, trainer__max_steps=steps, **logger)) == 0
+    assert "after step 1" in capsys.readouterr().err
+    assert {path.name for path in tmp_path.glob("logs/decoder/version_1/*")} == {"config.yaml", "last.ckpt"}
+
+
+def test_a_run_without_validation_scenes_says_so(root, tmp_path, capsys):
+    shards, index = shutil.copytree(root / "pairs", tmp_path / "pairs"), read_index(root / "pairs", "pairs")
+    write_json(shards / "index.json", index | {"shards": [s for s in index["shards"] if s["split"] != "val"]})
+    assert main(tiny.command("fit", "decoder", root, tmp_path, data__path=shards, trainer__max_steps=1)) == 0
+    assert capsys.readouterr().err.count("has no validation scenes") == 1
+
+
+def test_a_preview_has_the_sampling_size(trained, tmp_path):
+    options = {"model__sampling__size": [32, 32], "trainer__max_steps": 2}
+    assert main(tiny.command("fit", "adapter", trained, tmp_path, **options)) == 0
+    [event] = (
+        EventAccumulator(str(tmp_path / "logs/adapter/version_0")).Reload().Images("val/control | generated | real")
+    )
+    assert (event.width, event.height) == (3 * 32, 32)
+
+
+def test_a_signal_during_a_preview_finds_a_checkpoint_and_stops_the_sampling(trained, tmp_path, monkeypatch):
+    checkpoints = []
+
+    def warned(self, *arguments, sample=VideoPrior.sample, **options):
+        checkpoints.extend(tmp_path.rglob("last.ckpt"))
+        signal.raise_signal(signal.SIGUSR1)
+        sample(self, *arguments, **options)
+        pytest.fail("sampling went on")
+
+    monkeypatch.setattr(VideoPrior, "sample", warned)
+    with pytest.raises(SystemExit, match=str(128 + signal.SIGUSR1)):
+        main(tiny.command("fit", "adapter", trained, tmp_path, checkpoint__every_seconds=9999))
+    assert len(checkpoints) == 1
 
 
 def test_a_config_that_names_no_logger_gets_tensorboard(root, tmp_path):

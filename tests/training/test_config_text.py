@@ -1,0 +1,37 @@
+"""`${…}` is resolved in users' config files, and is text everywhere else."""
+
+import json
+
+import pytest
+
+from c2r.cli.main import main
+from c2r.files import shipped
+from c2r.training.launch import read_settings
+from tests import tiny
+
+TEXT = r"${oc.env:HOME} for ${5}, \${trainer.max_steps} and ${x"
+ADAPTER = f"--config={shipped('configs/adapter/mini.yaml')}"
+
+
+def test_a_value_stays_text_in_the_export_and_the_saved_config(trained, tmp_path):
+    output = tmp_path / "${x}"
+    options = {"model__sampling__negative_prompt": TEXT, "trainer__max_steps": 1}
+    assert main(tiny.command("fit", "adapter", trained, output, **options)) == 0
+    assert json.loads((output / "export/c2r.json").read_bytes())["sampling"]["negative_prompt"] == TEXT
+    again = read_settings(["--config", str(output / "logs/adapter/version_0/config.yaml")])["model"]["init_args"]
+    assert (again["sampling"]["negative_prompt"], again["export_dir"]) == (TEXT, str(output / "export"))
+
+
+def test_so_does_one_inside_json_and_in_a_printed_config(tmp_path, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["fit", ADAPTER, "--model.sampling", json.dumps({"negative_prompt": TEXT}), "--print_config"])
+    (tmp_path / "printed.yaml").write_text(capsys.readouterr().out)
+    again = read_settings(["--config", str(tmp_path / "printed.yaml")])
+    assert again["model"]["init_args"]["sampling"]["negative_prompt"] == TEXT
+
+
+def test_a_config_file_interpolates_the_environment_and_other_settings(tmp_path, monkeypatch):
+    monkeypatch.setenv("SHARDS", "there")
+    (tmp_path / "own.yaml").write_text('data: {init_args: {path: "${oc.env:SHARDS}/${trainer.max_steps}"}}')
+    settings = read_settings([ADAPTER, f"--config={tmp_path / 'own.yaml'}", "--trainer.max_steps=7"])
+    assert settings["data"]["init_args"]["path"] == "there/7"
