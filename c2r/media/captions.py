@@ -68,7 +68,7 @@ class Captions:
         """A relative name is looked for from each of `bases` in turn."""
         for line, row in read_rows(table):
             name = row.get("file", "").replace("\\", "/")
-            keys = (key for base in bases for key in _keys(base / os.path.expanduser(name)))
+            keys = (key for base in bases for key in _keys(base / name))
             videos = next(filter(None, map(self._videos.get, keys)), set()) if name else set()
             if not videos and any(row.values()):
                 self.unmatched.append(f"{table}, line {line}: {row.get('file') or 'no file name'}")
@@ -87,7 +87,7 @@ def _stem(video: Path) -> Path:
 
 def _keys(path: Path) -> Iterator[str]:
     """Spell a path from the strictest way to the loosest: as it is, with links followed, and then in any case."""
-    yield (absolute := os.path.abspath(path))
+    yield (absolute := os.path.normpath(path.absolute()))
     yield (real := os.path.realpath(path))
     yield from (f"any case: {path_key(spelling)}" for spelling in (absolute, real))
 

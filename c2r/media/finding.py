@@ -9,7 +9,7 @@ from pathlib import Path
 from c2r.console import say_once
 from c2r.errors import UserError
 from c2r.media.reading import VIDEO_SUFFIXES
-from c2r.media.sequences import FRAME_SUFFIXES, frame_number
+from c2r.media.sequences import animations, frame_number
 
 
 def path_key(path: str | Path) -> str:
@@ -61,7 +61,7 @@ def find_twins(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:
 
 def find_videos(root: Path) -> list[Path]:
     """List a tree's videos, and its folders that hold several numbered frames and no video."""
-    files = find_files(root, VIDEO_SUFFIXES | FRAME_SUFFIXES)
-    videos = [path for path in files if path.suffix.lower() in VIDEO_SUFFIXES]
+    files = find_files(root)
+    videos = {*(path for path in files if path.suffix.lower() in VIDEO_SUFFIXES), *animations(files)}
     frames = Counter(path.parent for path in files if frame_number(path))
     return sorted([*videos, *{folder for folder, count in frames.items() if count > 1} - {v.parent for v in videos}])

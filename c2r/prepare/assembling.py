@@ -2,27 +2,23 @@
 
 import base64
 import json
-import shutil
 from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
-from c2r.console import say
 from c2r.data.shards import ShardReader, Split, write_index, write_tar
 from c2r.errors import UserError
-from c2r.files import clear_leftovers
+from c2r.files import clear_leftovers, write_json
 from c2r.media.frames import decode_png
 from c2r.media.sheets import write_sheet
 from c2r.prepare.duplicates import find_duplicates
-from c2r.prepare.jobs import Plan, Skipped
+from c2r.prepare.jobs import Plan, Skipped, say_skipped
+from c2r.prepare.workspace import clear, record_path
 
 SKIPPED = "skipped.txt"
+JOBS = "jobs.json"
+"""Lists each job's `shard`, the `duplicates` left out of it, and the stamps of its `sources`."""
 MAX_EXHIBITS = 24
-
-
-def record_path(work: Path, number: int) -> Path:
-    """Name the file that says a job is done."""
-    return work / f"{number:06d}.json"
 
 
 def assemble(plan: Plan, digest: str, work: Path, output: Path) -> None:
@@ -31,7 +27,7 @@ def assemble(plan: Plan, digest: str, work: Path, output: Path) -> None:
     skipped = [*plan.skipped, *(Skipped(*pair) for record in records for pair in record["skipped"])]
     skipped += _mark_duplicates(records)
     if not any(record["samples"] for record in records):
-        shutil.rmtree(work)
+        clear(work, digest, was_used=True)
         counts = _by_reason(Counter(item.reason for item in skipped))
         first = f" The first: {skipped[0].detail}" if skipped else ""
         raise UserError(f"Nothing could be used ({counts}); add footage that is long enough.{first}")
@@ -39,21 +35,23 @@ def assemble(plan: Plan, digest: str, work: Path, output: Path) -> None:
     folder = work / "output"
     folder.mkdir(exist_ok=True)
     shards: list[dict[str, Any]] = []
+    jobs: list[dict[str, Any]] = []
     scenes: dict[Split, set[str]] = defaultdict(set)
     numbers: Counter[str] = Counter()
     for number, (job, record) in enumerate(zip(plan.jobs, records, strict=True)):
+        name, duplicates = None, [i for i, sample in enumerate(record["samples"]) if "is_duplicate" in sample]
         if kept := [sample for sample in record["samples"] if "is_duplicate" not in sample]:
             name = f"{job.split}-{numbers[job.split]:06d}.tar"
-            entry = _place(work / f"{number:06d}.tar", record, folder / name)
-            shards.append({"file": name, "split": job.split, **entry, **_lacks(plan.settings.get("looks", []), kept)})
+            shards.append(place_shard(plan, number, record, duplicates, work, folder / name))
             scenes[job.split] |= {sample["scene"] for sample in kept}
             numbers[job.split] += 1
+        jobs.append({"shard": name, "duplicates": duplicates, "sources": record.get("sources")})
+    write_json(folder / JOBS, jobs)
     _write_sheets(records, work, folder)
     if skipped:
         lines = (" ".join(f"{item.reason}: {item.detail}".split()) + "\n" for item in skipped)
         (folder / SKIPPED).write_text("".join(lines), encoding="utf-8", errors="replace")
-        for reason, detail in {item.reason: item.detail for item in reversed(skipped)}.items():
-            say(f"Skipped {reason}, such as: {detail}")
+    say_skipped(skipped)
     counts_by_reason = dict(Counter(item.reason for item in skipped).most_common())
     write_index(folder, shards, scenes, plan.settings | {"recipe": digest, "skipped": counts_by_reason})
     clear_leftovers(folder)
@@ -83,15 +81,19 @@ def _mark_duplicates(records: list[dict[str, Any]]) -> list[Skipped]:
     ]
 
 
-def _place(tar: Path, record: dict[str, Any], target: Path) -> dict[str, Any]:
-    """Move a shard into the output or, if it has duplicates, copy the rest of it there."""
-    kept = [number for number, sample in enumerate(record["samples"]) if "is_duplicate" not in sample]
-    if len(kept) == len(record["samples"]):
-        if not target.exists():
-            tar.replace(target)
-        return record["entry"]
-    reader = ShardReader(tar.parent, {"shards": [record["entry"] | {"file": tar.name, "split": "train"}]}, "train")
-    return write_tar(target, (reader[number] for number in kept), tar.stem)
+def place_shard(
+    plan: Plan, number: int, record: dict[str, Any], duplicates: list[int], work: Path, target: Path
+) -> dict[str, Any]:
+    """Move a job's shard to `target` or, if it has duplicates, copy the rest. Return its entry in the index."""
+    tar, entry = work / f"{number:06d}.tar", record["entry"]
+    kept = [i for i in range(entry["count"]) if i not in duplicates]
+    if duplicates:
+        reader = ShardReader(work, {"shards": [entry | {"file": tar.name, "split": "train"}]}, "train")
+        entry = write_tar(target, (reader[i] for i in kept), tar.stem)
+    elif not target.exists():
+        tar.replace(target)
+    lacks = _lacks(plan.settings.get("looks", []), [record["samples"][i] for i in kept])
+    return {"file": target.name, "split": plan.jobs[number].split, **entry, **lacks}
 
 
 def _lacks(looks: list[str], samples: list[dict[str, Any]]) -> dict[str, Any]:

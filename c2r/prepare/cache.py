@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+import torch
 from jsonargparse.typing import PositiveInt
 from rich.filesize import decimal
 
@@ -21,8 +22,10 @@ from c2r.data.stream import sample_seed
 from c2r.errors import UserError
 from c2r.models.conditioning import Conditioner
 from c2r.models.placement import Placement
-from c2r.models.precision import best_device, frozen_dtype
+from c2r.models.precision import frozen_dtype
+from c2r.models.wan import SHARED_PARTS
 from c2r.prepare.building import Recipe
+from c2r.prepare.devices import use_device
 from c2r.prepare.jobs import Event, Packed, Plan, copying_jobs
 
 
@@ -63,8 +66,12 @@ class CacheRecipe(Recipe):
         self.clips = ClipDataModule(self.input, self.size, self.num_frames, batch_size=1)
         self.conditioner = Conditioner(self.bridge, self.prior, self.text_length)
         readers = {split: ShardReader(self.input, index, split) for split in SPLITS}
+        # The prior's fingerprint covers only its experts, but its VAE and text encoder make the cache.
+        weights = sorted(file for part in SHARED_PARTS for file in Path(self.prior, part).glob("*.safetensors"))
         jobs = [
-            job for s, reader in readers.items() for job in copying_jobs(s, reader, partial(self._convert, s, reader))
+            job
+            for s, reader in readers.items()
+            for job in copying_jobs(s, reader, partial(self._convert, s, reader), weights)
         ]
         shape = {"size": self.size, "num_frames": self.num_frames, "fps": self.clips.fps, "control": self.control}
         settings = {"kind": "cache", **shape, "made_with": self.conditioner.identity}
@@ -76,7 +83,7 @@ class CacheRecipe(Recipe):
 
     def start(self, plan: Plan, part: tuple[int, int]) -> bool:
         """Say what the cache will take, going by its first clip, and refuse a disk that is too small."""
-        self.device, self.lock = best_device(), threading.Lock()
+        self.device, self.lock = use_device(part), threading.Lock()
         if self.device.type == "cpu" and not self.workers:
             self.num_workers = 1  # the models use every core already
         self.conditioner.place(Placement(self.device, frozen_dtype(self.device)), experts=[])
@@ -97,7 +104,8 @@ class CacheRecipe(Recipe):
         with reader.decoding(number) as sample:
             clip, origin = self.clips.decode(sample, seed), json.loads(sample["json"])
         look = pick_look(self.conditioner.looks, seed)
-        with self.lock:  # other threads decode and compress meanwhile
+        # Other threads decode and compress meanwhile. Each thread starts with the first GPU as its current one.
+        with self.lock, torch.accelerator.device_index(self.device.index):
             tensors = self.conditioner(self.clips.video(clip["yuv"].to(self.device)), clip["caption"], look)
             if self.control == "features":
                 coarse = tensors.pop("coarse")

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from jsonargparse.typing import PositiveInt
+from jsonargparse.typing import PositiveFloat, PositiveInt
 
 from c2r.console import say
 from c2r.data.samples import pack_clip
 from c2r.errors import UserError
+from c2r.media.reading import Readable
+from c2r.media.sequences import open_folder
 from c2r.prepare.duplicates import signature
 from c2r.prepare.excerpts import Excerpt
 from c2r.prepare.footage import FootageRecipe
@@ -28,18 +31,22 @@ class ClipRecipe(FootageRecipe):
 
     Args:
         num_frames: Frames in a clip.
+        input_fps: The rate of folders of numbered frames. By default `fps`, so that each frame is used once.
         crf: H.264 quality; lower is better and larger.
         captioner: A transformers vision-language model, for clips that have no caption. Unset, they get an empty one.
         caption_prompt: What it is asked.
     """
 
     num_frames: PositiveInt = 81
+    input_fps: PositiveFloat | None = None
     crf: int = 16
     captioner: str | None = None
     caption_prompt: str = (
         "Describe this video in two or three sentences. "
         "Say what is in it, where it is, what moves, and what the light is like."
     )
+
+    incidental = (*FootageRecipe.incidental, "input_fps")
 
     @property
     def length(self) -> int:
@@ -48,14 +55,25 @@ class ClipRecipe(FootageRecipe):
     def describe(self) -> dict[str, Any]:
         return describe_clips(self.size, self.fps, self.num_frames)
 
+    def readable(self, path: Path) -> Readable:
+        return open_folder(path, self.input_fps or self.fps) if path.is_dir() else path
+
+    def extent(self, path: Path) -> object:
+        """A folder's own size differs between disks, so its rate stands for it."""
+        return float(self.input_fps or self.fps) if path.is_dir() else super().extent(path)
+
     def start(self, plan: Plan, part: tuple[int, int]) -> bool:
+        if not self.input_fps and (folders := [one.source.name for one in self.chosen if one.source.path.is_dir()]):
+            say(f"Folders of frames, such as {folders[0]}, are taken to be at {self.fps:g} fps; else set input_fps.")
         bare = [one.source.name for one in self.chosen if not one.source.caption]
         if bare:
             remedy = f"{self.captioner} writes them (or set captioner=null)" if self.captioner else "they stay empty"
             say(f"{len(bare)} of {len(self.chosen)} videos have no caption, such as {bare[0]}; {remedy}.")
         if bare and self.captioner:
             from c2r.models.captioner import Captioner  # transformers takes seconds to import
+            from c2r.prepare.devices import use_device
 
+            use_device(part)
             self.model = Captioner(self.captioner, self.caption_prompt)
         return True
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from c2r.media import shots
 from c2r.media.frames import Frame, Size, crop
 from c2r.media.planes import PlanarClip, Planes
-from c2r.media.reading import read_frames, read_planes
+from c2r.media.reading import Readable, read_frames, read_planes
 from c2r.prepare.jobs import Skipped
 from c2r.prepare.selection import Selection
 from c2r.prepare.sources import Source
@@ -68,7 +68,14 @@ class Excerpt:
 
 
 def read_excerpts(
-    chosen: Selection, fps: float, length: int, size: Size, views: Iterator[View], drop: Collection[str], in_yuv: bool
+    chosen: Selection,
+    video: Readable,
+    fps: float,
+    length: int,
+    size: Size,
+    views: Iterator[View],
+    drop: Collection[str],
+    in_yuv: bool,
 ) -> Iterator[Excerpt | Skipped]:
     """Decode the source once, at `size`. Samples that follow one another start afresh at each cut."""
     starts, noun = chosen.starts, "clips" if length > 1 else "stills"
@@ -76,7 +83,7 @@ def read_excerpts(
         due, cuts = Counter(run), shots.CutDetector()
         window: deque[Any] = deque(maxlen=length)
         thumbnails: deque[Frame] = deque(maxlen=length)
-        pictures: Iterator[Any] = (read_planes if in_yuv else read_frames)(chosen.source.path, fps, size, run[0])
+        pictures: Iterator[Any] = (read_planes if in_yuv else read_frames)(video, fps, size, run[0])
         frames = itertools.islice(pictures, run[-1] + length - run[0])
         first = run[0] - length
         for first, frame in enumerate(frames, run[0] + 1 - length):

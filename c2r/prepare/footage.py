@@ -16,13 +16,14 @@ from jsonargparse.typing import ClosedUnitInterval, PositiveFloat, PositiveInt
 from c2r.data.seeds import derive_seed
 from c2r.data.shards import SPLITS, Split
 from c2r.errors import UserError
-from c2r.media.reading import VIDEO_SUFFIXES, VideoInfo, probe
+from c2r.media.finding import find_files
+from c2r.media.reading import Readable, VideoInfo, probe
 from c2r.prepare.building import Recipe
 from c2r.prepare.excerpts import Excerpt, View, read_excerpts
-from c2r.prepare.jobs import Event, Plan, ShardJob, Skipped, shard_size
-from c2r.prepare.layouts import Footage, Found, Layout
+from c2r.prepare.jobs import Event, Plan, ShardJob, Skip, Skipped, shard_size
+from c2r.prepare.layouts import Footage, Layout
 from c2r.prepare.selection import Selection, capped, frame_range, grouped, spread
-from c2r.prepare.sources import Source
+from c2r.prepare.sources import Found, Source
 from c2r.prepare.splits import assign_splits
 
 Fault = Literal["cuts", "black", "frozen", "duplicates"]
@@ -73,7 +74,8 @@ class FootageRecipe(Recipe):
     seed: int = 0
 
     incidental = (*Recipe.incidental, "table", "sets")
-    suffixes: ClassVar[frozenset[str]] = VIDEO_SUFFIXES
+    suffixes: ClassVar[frozenset[str] | None] = None
+    """The files to read. With None: videos, and folders of numbered frames."""
 
     @property
     def length(self) -> int:
@@ -90,33 +92,62 @@ class FootageRecipe(Recipe):
 
     def find(self) -> Found:
         """List the sources."""
-        sets = [part for part in self.sets.values() if part] or [Footage(Path(), self.layout, self.table)]
-        found = [part.find(self.input, self.suffixes) for part in sets]
-        return [s for sources, _ in found for s in sources], [s for _, skipped in found for s in skipped]
+        found = Found()
+        for part in self._sets():
+            one = part.find(self.input, self.suffixes)
+            found.sources += one.sources
+            found.skipped += one.skipped
+            found.known |= one.known
+        return found
+
+    def readable(self, path: Path) -> Readable:
+        """Say how to read a source."""
+        return path
+
+    def files_of(self, source: Source) -> list[Path]:
+        """List what a source's samples are made from."""
+        return [source.path]
+
+    def measure(self, source: Source) -> VideoInfo:
+        """Probe a source, or raise `Skip`."""
+        return probe(self.readable(source.path), trust_header=True)
 
     def plan(self) -> Plan:
-        settings, (sources, skipped) = {**self.describe(), "size": self.size}, self.find()
-        sources = [source for source in sources if not self.is_own(source.path)]
+        settings, found = {**self.describe(), "size": self.size}, self.find()
+        sources = [source for source in found.sources if not self.is_own(source.path)]
+        skipped = found.skipped + self._unused(found.known.union(*map(self.files_of, sources)))
         self.split_of = assign_splits(sources, self.val, self.test)
         sources = [source for source in sources if self._is_wanted(source.scene)]
         sources.sort(key=lambda source: derive_seed(self.seed, source.name, str(source.span)))  # mixes the sets
-        paths = list(dict.fromkeys(source.path for source in sources))
+        by_path = {source.path: source for source in sources}
         with ThreadPoolExecutor(max(8, self.num_workers)) as pool:
-            infos = dict(zip(paths, pool.map(_probe, paths), strict=True))
+            infos = dict(zip(by_path, pool.map(self._measure_or_skip, by_path.values()), strict=True))
         results = [self._select(source, infos[source.path]) for source in sources]
-        self.chosen = [result for result in results if isinstance(result, Selection)]
+        skipped += [result for result in results if isinstance(result, Skipped)]
+        self.chosen = usable = [result for result in results if isinstance(result, Selection)]
         if self.max_samples:
-            self.chosen = capped(self.chosen, self.max_samples)
+            self.chosen = capped(usable, self.max_samples)
+            taken = {one.source for one in self.chosen}
+            skipped += [
+                Skipped("files beyond max_samples", one.source.name) for one in usable if one.source not in taken
+            ]
         size, jobs = shard_size(sum(len(one.starts) for one in self.chosen)), []
         for split in SPLITS:
             members = [one for one in self.chosen if self.split_of[one.source.scene] == split]
             for group in grouped(members, size, may_split=self.max_zoom <= 1):
-                jobs.append(ShardJob(split, sum(len(one.starts) for one in group), partial(self._make_shard, group)))
+                count, files = (
+                    sum(len(one.starts) for one in group),
+                    [f for c in group for f in self.files_of(c.source)],
+                )
+                jobs.append(ShardJob(split, count, partial(self._make_shard, group), files))
         inputs = [
-            (c.source.name, c.source.scene, c.source.caption, c.source.path.stat().st_size, c.starts)
-            for c in self.chosen
+            (c.source.name, c.source.scene, c.source.caption, self.extent(c.source.path), c.starts) for c in self.chosen
         ]
-        return Plan(settings, jobs, inputs, skipped + [result for result in results if isinstance(result, Skipped)])
+        return Plan(settings, jobs, inputs, skipped)
+
+    def extent(self, path: Path) -> object:
+        """Describe a source for the digest, without reading it."""
+        return path.stat().st_size
 
     def excerpts(self, chosen: Selection) -> Iterator[Excerpt | Skipped]:
         """Read one selection. A file that turns out to be damaged gives what comes before the damage."""
@@ -126,9 +157,25 @@ class FootageRecipe(Recipe):
         views = self._random_views(chosen.source) if max_zoom > 1 else itertools.repeat(View(self.size))
         in_yuv = self.length > 1 and max_zoom == 1
         try:
-            yield from read_excerpts(chosen, self.fps, self.length, size, views, self.drop, in_yuv)
+            video = self.readable(chosen.source.path)
+            yield from read_excerpts(chosen, video, self.fps, self.length, size, views, self.drop, in_yuv)
         except UserError as error:
             yield _unusable(error)
+
+    def _sets(self) -> list[Footage]:
+        return [part for part in self.sets.values() if part] or [Footage(Path(), self.layout, self.table)]
+
+    def _unused(self, known: set[Path]) -> list[Skipped]:
+        """Name every other file of the input."""
+        folders = dict.fromkeys(self.input / part.input for part in self._sets())
+        others = {file for folder in folders for file in find_files(folder) if file not in known}
+        return [Skipped("files that are not used", str(file)) for file in sorted(others) if not self.is_own(file)]
+
+    def _measure_or_skip(self, source: Source) -> VideoInfo | Skipped:
+        try:
+            return self.measure(source)
+        except (UserError, OSError) as error:
+            return _unusable(error)
 
     def _make_shard(self, group: list[Selection]) -> Iterator[Event]:
         for item in _ahead(itertools.chain.from_iterable(map(self.excerpts, group))):
@@ -176,12 +223,5 @@ def _ahead(items: Iterator[Excerpt | Skipped]) -> Iterator[Excerpt | Skipped]:
             yield item
 
 
-def _probe(path: Path) -> VideoInfo | Skipped:
-    try:
-        return probe(path, trust_header=True)
-    except UserError as error:
-        return _unusable(error)
-
-
-def _unusable(error: UserError) -> Skipped:
-    return Skipped("unreadable files", str(error))
+def _unusable(error: Exception) -> Skipped:
+    return error.skipped if isinstance(error, Skip) else Skipped("unreadable files", str(error))

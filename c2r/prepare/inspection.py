@@ -40,8 +40,8 @@ def inspect(location: str, sheet: Path | None, verify: bool) -> None:
         print(f"Contact sheet: {sheet}")
     if verify:
         with ThreadPoolExecutor(4) as pool:
-            checks = progress(pool.map(partial(_is_intact, folder), index["shards"]), "Checksums", len(index["shards"]))
-            bad = [shard["file"] for shard, is_intact in zip(index["shards"], checks, strict=True) if not is_intact]
+            checks = progress(pool.map(partial(is_intact, folder), index["shards"]), "Checksums", len(index["shards"]))
+            bad = [shard["file"] for shard, is_right in zip(index["shards"], checks, strict=True) if not is_right]
         if bad:
             raise UserError(f"{folder}: wrong checksums in {', '.join(bad)}; copy or prepare those again.")
         print(f"Checksums: all {len(index['shards'])} are right")
@@ -91,7 +91,8 @@ def _cell(sample: Sample) -> list[tuple[str, Frame]]:
     return [(label, strip([decode_png(sample[name]) for name in names]))] if names else []
 
 
-def _is_intact(folder: Folder, shard: dict[str, Any]) -> bool:
+def is_intact(folder: Folder, shard: dict[str, Any]) -> bool:
+    """Tell whether a shard is there, with the checksum that its index has."""
     digest, size = hashlib.sha256(), folder.size(shard["file"])
     if size is None:
         digest.update(folder.read(shard["file"], patient=True))

@@ -1,11 +1,13 @@
 """What a recipe asks for: shards that can each be made alone, and what making one yields."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+from c2r.console import say
 from c2r.data.shards import DamagedSample, Sample, ShardReader, Split
 from c2r.errors import UserError
 from c2r.media.frames import Frame
@@ -30,6 +32,12 @@ class Skipped:
     reason: str
     """What is counted, such as "black clips"."""
     detail: str
+
+
+def say_skipped(skipped: list[Skipped]) -> None:
+    """Give an example of each reason."""
+    for reason, detail in {item.reason: item.detail for item in reversed(skipped)}.items():
+        say(f"Skipped {reason}, such as: {detail}")
 
 
 class Skip(UserError):
@@ -60,6 +68,8 @@ class ShardJob:
     expected: int
     """About how many samples it will give."""
     make: Callable[[], Iterable[Event]]
+    sources: Sequence[Path] = ()
+    """The files and folders that it reads. If their content changes, its shard is out of date."""
 
 
 @dataclass
@@ -79,7 +89,9 @@ def shard_size(num_samples: int) -> int:
     return min(MAX_SHARD_SAMPLES, max(8, math.ceil(num_samples / 64)))
 
 
-def copying_jobs(split: Split, reader: ShardReader, convert: Callable[[int], Iterable[Event]]) -> list[ShardJob]:
+def copying_jobs(
+    split: Split, reader: ShardReader, convert: Callable[[int], Iterable[Event]], sources: Sequence[Path] = ()
+) -> list[ShardJob]:
     """Divide the work of converting each sample of other shards, in order. Damaged ones are skipped."""
 
     def make(numbers: range) -> Iterator[Event]:
@@ -91,4 +103,4 @@ def copying_jobs(split: Split, reader: ShardReader, convert: Callable[[int], Ite
 
     size = shard_size(len(reader))
     parts = [range(len(reader))[first : first + size] for first in range(0, len(reader), size)]
-    return [ShardJob(split, len(numbers), partial(make, numbers)) for numbers in parts]
+    return [ShardJob(split, len(numbers), partial(make, numbers), sources) for numbers in parts]

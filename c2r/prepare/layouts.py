@@ -10,10 +10,9 @@ from c2r.media.finding import find_files, path_key
 from c2r.media.reading import VIDEO_SUFFIXES
 from c2r.media.tables import read_rows
 from c2r.prepare.jobs import Skipped
-from c2r.prepare.sources import Source, find_sources
+from c2r.prepare.sources import Found, Source, search_folder
 
 Layout = Literal["folder", "dl3dv", "sekai"]
-Found = tuple[list[Source], list[Skipped]]
 SEKAI_RATE = 30
 """The frame numbers in SEKAI's names count at this rate, whatever the download's."""
 
@@ -32,11 +31,11 @@ class Footage:
     layout: Layout = "folder"
     table: Path | None = None
 
-    def find(self, root: Path, suffixes: frozenset[str]) -> Found:
+    def find(self, root: Path, suffixes: frozenset[str] | None) -> Found:
         """List its sources, and what it names but cannot give."""
         folder = root / self.input
         if self.layout == "folder":
-            return find_sources(folder, suffixes), []
+            return search_folder(folder, suffixes)
         if not folder.is_dir():
             raise UserError(f"{folder} is not a folder; give the one that {self.layout.upper()} was downloaded to.")
         return self._dl3dv(folder) if self.layout == "dl3dv" else self._sekai(folder)
@@ -47,7 +46,7 @@ class Footage:
         rows = read_rows(table, ["batch"]) if table else ()
         problems = {row["file"].lower() for _, row in rows if row.get("batch", "").lower() == "problem"}
         sources, skipped = [], []
-        for path in find_files(folder, VIDEO_SUFFIXES):
+        for path in (videos := find_files(folder, VIDEO_SUFFIXES)):
             name, scene = path.relative_to(folder), path.absolute().parent.name
             if scene.lower() in problems or "problem" in name.parts:
                 skipped.append(Skipped("scenes that DL3DV marks as problems", str(path)))
@@ -55,7 +54,7 @@ class Footage:
                 sources.append(Source(path, name.as_posix(), scene, ""))
         if not sources:
             raise UserError(f"{folder} has no video.mp4; download DL3DV-ALL-video, since its frames are too sparse.")
-        return sources, skipped
+        return Found(sources, skipped, {*videos, *filter(None, [table])})
 
     def _sekai(self, folder: Path) -> Found:
         """A row names `ID_START_END.mp4`, which is either on disk or a part of the long video `ID`."""
@@ -80,7 +79,8 @@ class Footage:
                 skipped.append(Skipped("missing videos", name))
         if not sources:
             raise UserError(f"{folder} has none of the videos that {table} names; give the folder that holds them.")
-        return [sources[name] for name in sorted(sources)], skipped
+        known = {table, *(source.path for source in sources.values())}
+        return Found([sources[name] for name in sorted(sources)], skipped, known)
 
     def _table(self, folder: Path, optional: Path | None) -> Path | None:
         wanted = self.table or optional

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from c2r.errors import UserError
-from c2r.media.finding import find_twins
+from c2r.media.finding import by_stem, find_videos
 from c2r.media.frames import aspects_differ
-from c2r.media.reading import VIDEO_SUFFIXES, probe, read_frames
+from c2r.media.reading import VideoInfo, probe, read_frames
 from c2r.media.writing import encode_video
 from c2r.prepare.clips import ClipRecipe
 from c2r.prepare.excerpts import Excerpt
-from c2r.prepare.jobs import Event, Packed, Plan
+from c2r.prepare.jobs import Event, Packed, Plan, Skip, Skipped
+from c2r.prepare.sources import Found, Source
 
 
 @dataclass(kw_only=True)
@@ -27,28 +28,47 @@ class PairedClipRecipe(ClipRecipe):
 
     incidental = (*ClipRecipe.incidental, "coarse")
 
+    def find(self) -> Found:
+        self.twins = by_stem(find_videos(self.coarse), self.coarse)
+        found = super().find()
+        wanted = {source.twin_key for source in found.sources}
+        spare = [path for stem, paths in self.twins.items() if stem not in wanted for path in paths]
+        found.skipped += [Skipped("twins of no video", str(path)) for path in spare]
+        return found
+
+    def files_of(self, source: Source) -> list[Path]:
+        return [source.path, *self.twins.get(source.twin_key, [])]
+
+    def measure(self, source: Source) -> VideoInfo:
+        _, *twins = self.files_of(source)
+        if not twins:
+            raise Skip("missing twins", f"{self.coarse} has no twin of {source.name}.")
+        if twins[1:]:
+            raise Skip("videos with two twins", f"{twins[0]} and {twins[1]} could both be the twin; remove one.")
+        ours, theirs = probe(self.readable(source.path)), probe(self.readable(twins[0]))
+        counts = ours.num_frames(self.fps), theirs.num_frames(self.fps)
+        if counts[0] != counts[1] or aspects_differ(ours.size, theirs.size):
+            raise Skip(
+                "twins of another length or aspect",
+                f"{source.path} has {counts[0]} frames of {list(ours.size)} but {twins[0]} has {counts[1]} of "
+                f"{list(theirs.size)}; give twins of one length and aspect.",
+            )
+        return super().measure(source)
+
     def plan(self) -> Plan:
-        plan, known = super().plan(), find_twins(self.coarse, VIDEO_SUFFIXES)
-        self.twins = {}
-        for source in (one.source for one in self.chosen):
-            if not (twin := known.get(source.twin_key)):
-                raise UserError(f"{self.coarse} has no twin of {source.name}; add it, or move that video away.")
-            ours, theirs = probe(source.path), probe(twin)
-            counts = ours.num_frames(self.fps), theirs.num_frames(self.fps)
-            if counts[0] != counts[1] or aspects_differ(ours.size, theirs.size):
-                raise UserError(
-                    f"{source.path} has {counts[0]} frames of {list(ours.size)} but {twin} has {counts[1]} of "
-                    f"{list(theirs.size)}; give twins of one length and aspect."
-                )
-            self.twins[source.name] = twin
-        sizes = [twin.stat().st_size for twin in self.twins.values()]
+        plan = super().plan()
+        twins = {one.source.name: self.files_of(one.source)[1] for one in self.chosen}
+        sizes = [self.extent(twin) for twin in twins.values()]
         return Plan(plan.settings | {"paired": True}, plan.jobs, [plan.inputs, sizes], plan.skipped)
 
     def pack(self, excerpt: Excerpt) -> Iterator[Event]:
-        frames = itertools.islice(
-            read_frames(self.twins[excerpt.source.name], self.fps, first=excerpt.first), self.length
-        )
-        twin = encode_video(map(excerpt.view.of, frames), self.fps, self.crf, full_chroma=True)
+        try:
+            frames = read_frames(self.readable(self.files_of(excerpt.source)[1]), self.fps, first=excerpt.first)
+            views = map(excerpt.view.of, itertools.islice(frames, self.length))
+            twin = encode_video(views, self.fps, self.crf, full_chroma=True)
+        except UserError as error:
+            yield Skipped("unreadable files", str(error))
+            return
         for event in super().pack(excerpt):
             assert isinstance(event, Packed)
             event.files["coarse.mp4"] = twin

@@ -49,6 +49,10 @@ def load_recipe(configs: Sequence[Path], overrides: dict[str, Any]) -> Any:
             raise UserError(f"{where} must set `recipe` to one of {', '.join(RECIPES)}; it is {name}.")
         if isinstance(settings.get("layout"), str):
             settings["layout"] = settings["layout"].lower()  # DL3DV and SEKAI spell themselves in capitals
+        if name not in ("cache", "merge-pairs") and "://" in str(settings.get("input")):  # it may hold a password
+            raise UserError("`input` is a URL, but footage is read from disk; download it, and give its folder.")
+        if "://" in str(settings.get("output")):
+            raise UserError("`output` is a URL, but shards are written to disk; give a folder, and upload it after.")
         parser = ArgumentParser(exit_on_error=False)
         recipe = resolve_name(RECIPES[name])
         parser.add_class_arguments(recipe)

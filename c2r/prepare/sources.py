@@ -1,17 +1,18 @@
 """Find the videos and images in a folder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from c2r.console import say
 from c2r.errors import UserError
-from c2r.media.captions import find_row, read_metadata, read_sidecar, row_keys
-from c2r.media.finding import find_files, path_key, stem_of
+from c2r.media.captions import Captions
+from c2r.media.finding import find_files, find_videos, path_key, stem_of
+from c2r.media.sequences import frame_number
+from c2r.prepare.jobs import Skipped, say_skipped
 
 
 @dataclass(frozen=True)
 class Source:
-    """One video or image."""
+    """One video, image or folder of frames."""
 
     path: Path
     name: str
@@ -25,22 +26,44 @@ class Source:
     @property
     def twin_key(self) -> str:
         """What `find_twins` lists its twin under."""
-        return path_key(Path(self.name).with_suffix(""))
+        return path_key(self.name if self.path.is_dir() else Path(self.name).with_suffix(""))
+
+
+@dataclass
+class Found:
+    """What a search of the input gave."""
+
+    sources: list[Source] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    known: set[Path] = field(default_factory=set)
+    """The files that are accounted for: sources, their frames and captions, and what `skipped` names."""
 
 
 def find_sources(root: Path, suffixes: frozenset[str]) -> list[Source]:
-    """List the footage in a tree, with the captions and scenes of its `metadata.csv` and text files."""
-    paths, folder = find_files(root, suffixes), root if root.is_dir() else root.parent
-    metadata = read_metadata(folder)
-    sources = []
+    """List the files with these suffixes in a tree, with their captions and scenes."""
+    found = search_folder(root, suffixes)
+    say_skipped(found.skipped)
+    return found.sources
+
+
+def search_folder(root: Path, suffixes: frozenset[str] | None) -> Found:
+    """Find a tree's files with these suffixes or, with None, its videos and its folders of frames."""
+    paths = find_videos(root) if suffixes is None else find_files(root, suffixes)
+    if not paths:
+        kinds = f"files that end in {', '.join(sorted(suffixes))}" if suffixes else "videos, or numbered frames"
+        raise UserError(f"{root} has no footage; give a folder with {kinds}.")
+    folder = root if root.is_dir() else root.parent
+    captions = Captions(paths, folder)
+    found = Found(known={*paths, *captions.tables, *captions.sidecars.values()})
+    found.known |= {file for path in paths if path.is_dir() for file in path.iterdir() if frame_number(file)}
     for path in paths:
-        name = path.relative_to(folder)
-        row = find_row(metadata, name)
-        caption = row.get("caption") or read_sidecar(path)
-        sources.append(Source(path, name.as_posix(), row.get("scene") or stem_of(path, folder).as_posix(), caption))
-    if not sources:
-        raise UserError(f"{root} has no footage; files must end in one of {', '.join(sorted(suffixes))}.")
-    named = {key for source in sources for key in row_keys(Path(source.name))}
-    if absent := [name for name in metadata if name not in named and root.is_dir() and Path(name).suffix in suffixes]:
-        say(f"{folder / 'metadata.csv'} names {len(absent)} files that are not there, such as {absent[0]}.")
-    return sources
+        name, stem = path.relative_to(folder).as_posix(), stem_of(path, folder).as_posix()
+        if path == folder:
+            name = stem = folder.resolve().name
+        try:
+            found.sources.append(Source(path, name, captions.scene(path) or stem, captions.text(path)))
+        except (UserError, OSError) as error:
+            found.skipped.append(Skipped("files with an unreadable caption", str(error)))
+    if root.is_dir():
+        found.skipped += [Skipped("rows that name no footage", row) for row in captions.unmatched]
+    return found

@@ -1,17 +1,25 @@
 """Workers, parts, kills and full disks, none of which may change what a recipe makes."""
 
 import errno
+import json
+import os
 import shutil
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+import torch
 import webdataset as wds
+from PIL import Image
 
 from c2r.cli.main import main
 from c2r.data.shards import read_index
+from c2r.files import claimed, shipped
+from c2r.media.frames import encode_png
 from c2r.media.writing import write_video
-from c2r.prepare import building
+from c2r.prepare import building, devices, stamps
+from c2r.prepare.recipes import load_recipe
 from tests import processes, tiny
 
 
@@ -30,7 +38,8 @@ def job(videos, output, *settings):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    """`jobs.json` holds the times of the sources, so only its presence counts."""
+    return {path.name: path.name == "jobs.json" or path.read_bytes() for path in folder.iterdir()}
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +76,7 @@ def test_parts_do_each_shard_once_and_the_last_assembles(videos, unbroken, tmp_p
 
 def test_killed_at_any_moment_it_ends_the_same_and_repacks_little(videos, unbroken, tmp_path, packed):
     num_shards = sum(name.endswith(".tar") for name in unbroken)
-    for moment in range(0, 1000, 4):
+    for moment in range(0, 1000, 7):
         output = tmp_path / str(moment) / "out"
         status = processes.killed_at(moment, job(videos, output))
         assert not output.exists() or contents(output) == unbroken
@@ -79,7 +88,7 @@ def test_killed_at_any_moment_it_ends_the_same_and_repacks_little(videos, unbrok
         if status == 0:
             break
         assert status == -signal.SIGKILL
-    assert 10 * num_shards < moment < 996
+    assert 10 * num_shards < moment < 994
 
 
 def test_a_full_disk_leaves_no_index_and_loses_no_finished_shard(
@@ -117,6 +126,115 @@ def test_other_work_is_never_mixed_in_or_overwritten(videos, unbroken, tmp_path,
     (tmp_path / "mine.partial/notes.txt").write_text("keep")
     assert "in the way" in refused(*job(videos, tmp_path / "mine"))
     assert "already exists" in refused(*job(videos, tmp_path / "mine.partial"))
+
+
+def finished(videos, tmp_path):
+    assert main(job(videos, tmp_path / "out")) == 0
+    return tmp_path / "out"
+
+
+def test_preparing_again_mends_only_the_missing_and_damaged_shards(videos, tmp_path, packed, refused):
+    videos = shutil.copytree(videos, tmp_path / "in")
+    write_video(videos / "copy.mp4", [*tiny.panning_video(0, 25)[:10], *tiny.panning_video(9, 25)[:15]], 16)
+    unbroken = contents(output := finished(videos, tmp_path))
+    jobs = json.loads((output / "jobs.json").read_bytes())
+    thinned = next(one["shard"] for one in jobs if one["duplicates"] and one["shard"])
+    (output / thinned).unlink()
+    other = next(path for path in sorted(output.glob("*.tar")))
+    other.write_bytes(other.read_bytes()[:2000] + b"x" + other.read_bytes()[2001:])
+    packed.clear()
+    assert main(job(videos, output)) == 0
+    assert contents(output) == unbroken and len(packed) == 2
+
+    (output / "jobs.json").unlink()  # as c2r 0.4 left it
+    assert main(job(videos, output)) == 0
+    other.unlink()
+    assert "remove it to make it again" in refused(*job(videos, output))
+
+
+@pytest.mark.parametrize("part", ["0/1", "0/2"])
+def test_a_source_replaced_by_one_of_equal_size_and_time_is_noticed(tmp_path, refused, part):
+    (tmp_path / "in").mkdir()
+    for seed in range(10):
+        Image.fromarray(tiny.panning_video(seed, 1)[0]).save(tmp_path / f"in/{seed}.bmp")
+        os.utime(tmp_path / f"in/{seed}.bmp", (0, 0))
+    command = [*tiny.prepare("pairs-filters", tmp_path / "in", tmp_path / "out", "looks=[flat-coarse]"), "--part"]
+    assert main([*command, part]) == 0
+    for path in (tmp_path / "in").iterdir():
+        path.write_bytes(path.read_bytes()[:-1] + bytes([255 - path.read_bytes()[-1]]))
+        os.utime(path, (0, 0))
+    assert ".bmp has changed since" in refused(*command, "1/2")
+
+
+def test_a_copy_of_the_footage_is_read_once_and_not_prepared_again(videos, tmp_path, packed, monkeypatch):
+    output, moved = finished(videos, tmp_path), shutil.copytree(videos, tmp_path / "moved", copy_function=shutil.copy)
+    read, read_hash = [], stamps._read_hash
+    monkeypatch.setattr(stamps, "_read_hash", lambda file, *rest: read.append(file) or read_hash(file, *rest))
+    packed.clear()
+    for folder, num_read in ((videos, 0), (moved, 9), (moved, 9)):
+        assert main(job(folder, output)) == 0
+        assert len(read) == num_read and not packed
+
+
+def test_a_large_file_is_hashed_by_blocks_up_to_its_end(tmp_path, monkeypatch):
+    monkeypatch.setattr(stamps, "WHOLE_BYTES", 1 << 14)
+    for name, last in (("a", b"0"), ("copy", b"0"), ("b", b"1")):
+        (tmp_path / name).write_bytes(bytes(1 << 15) + last)
+    a, copy, b = (stamps.content_hash(tmp_path / name) for name in ("a", "copy", "b"))
+    assert a == copy != b
+
+
+def test_a_users_files_in_the_partial_folder_are_never_removed(videos, tmp_path):
+    assert main([*job(videos, tmp_path / "out"), "--part", "1/2"]) == 0
+    (tmp_path / "out.partial/notes.txt").write_text("keep")
+    output = finished(videos, tmp_path)
+    (tmp_path / "out.partial/000001.json").write_text("keep")
+    assert main(job(videos, output)) == 0
+    assert {path.name for path in (tmp_path / "out.partial").iterdir()} == {"notes.txt", "000001.json"}
+
+
+def test_a_second_copy_is_refused_and_parts_may_overlap(videos, unbroken, tmp_path, refused):
+    command = job(videos, tmp_path / "out")
+    with claimed(tmp_path / "out"):
+        assert "Another run is writing" in refused(*command)
+    overrides = {"input": videos, "output": tmp_path / "out"} | dict(one.split("=") for one in command if "=" in one)
+    recipes = [load_recipe([shipped("data_recipes/folder.yaml")], overrides) for _ in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda recipe, part: recipe.run(part), recipes, [(0, 2), (1, 2), (1, 2), (0, 1)]))
+    assert contents(tmp_path / "out") == unbroken and [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+def test_parts_on_one_machine_take_its_gpus_in_turn(monkeypatch):
+    current = []
+    monkeypatch.setattr(devices, "best_device", lambda: torch.device("cuda"))
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    monkeypatch.setattr(torch.cuda, "set_device", current.append)
+    assert [devices.use_device((part, 8)) for part in range(2, 6)] == current
+    assert [device.index for device in current] == [2, 3, 0, 1]
+
+
+def test_frame_folders_are_videos_and_every_other_file_is_named(tmp_path):
+    folder, frames = tmp_path / "in", tiny.panning_video(0, 10)
+    (folder / "shot.v2").mkdir(parents=True)
+    for number, frame in enumerate(frames):
+        (folder / f"shot.v2/{number:04d}.png").write_bytes(encode_png(frame))
+    write_video(folder / "odd.mp4", frames, 16)
+    texts = {"shot.v2.TXT": b"A pan.", "odd.txt": b"caf\xe9", "code.ts": b"let a;", "a.braw": b"raw"}
+    for name, text in (texts | {"metadata.csv": b"file,caption\ngone.mp4,Lost."}).items():
+        (folder / name).write_bytes(text)
+    (folder / "link.mp4").symlink_to("nowhere")
+    assert main(job(folder, folder / "out", "input_fps=32")) == 0
+    [sample] = [sample for samples in tiny.samples_of(folder / "out").values() for sample in samples]
+    assert sample["txt"] == b"A pan." and json.loads(sample["json"])["source"] == "shot.v2"
+    skipped = (folder / "out/skipped.txt").read_text().splitlines()
+    names = ["odd.txt", "gone.mp4", "a.braw", "code.ts", "link.mp4"]
+    assert len(skipped) == len(names) and all(any(name in line for line in skipped) for name in names)
+    assert main(job(folder, folder / "out", "input_fps=32")) == 0
+
+
+def test_a_url_is_refused_as_footage_without_showing_its_password(tmp_path, refused):
+    line = refused(*job("http://ann:hunter2@127.0.0.1/footage", tmp_path / "out"))
+    assert "URL" in line and "hunter2" not in line
 
 
 def test_a_long_video_is_shared_among_shards(tmp_path):

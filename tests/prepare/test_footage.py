@@ -105,4 +105,4 @@ def test_a_row_without_a_suffix_serves_every_file_of_that_name(tmp_path, capsys)
         (tmp_path / name).touch()
     (tmp_path / "metadata.csv").write_text("file_name,caption\nA,a quay\nb.mp4,a boat\ngone.mp4,a gull\n")
     assert [source.caption for source in find_sources(tmp_path, VIDEO_SUFFIXES)] == ["a quay", "a quay", "a boat"]
-    assert "names 1 files that are not there, such as gone.mp4" in capsys.readouterr().err
+    assert "gone.mp4" in capsys.readouterr().err

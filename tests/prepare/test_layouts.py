@@ -99,7 +99,11 @@ def test_sekai_cuts_long_videos_at_thirty_numbers_a_second_whatever_their_rate(d
         assert (next(read_frames(clips["-dash_id", start]["mp4"]))[:4].mean() - 10) / 25 == pytest.approx(
             start, abs=0.1
         )
-    assert read_index(tmp_path / "out", "clips")["skipped"] == {"missing videos": 1, "rows with no clip name": 1}
+    assert read_index(tmp_path / "out", "clips")["skipped"] == {
+        "missing videos": 1,
+        "rows with no clip name": 1,
+        "files that are not used": 2,
+    }
 
 
 def test_the_papers_mix_is_shuffled_and_trains(datasets, trained, tmp_path):

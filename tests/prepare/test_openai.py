@@ -6,16 +6,20 @@ import hashlib
 import http.server
 import json
 import shutil
+import signal
 import threading
 import time
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from c2r.cli.main import main
 from c2r.data.shards import read_index
 from c2r.media.frames import decode_png, encode_png, resize
 from c2r.prepare.editors import paid_calls
+from c2r.prepare.editors.prompted import KEEP_LAYOUT, PROMPTS
+from c2r.prepare.excerpts import View
 from tests import tiny
 
 KEY = "sk-test-0123456789abcdef"
@@ -40,6 +44,9 @@ class Api(http.server.BaseHTTPRequestHandler):
             server.requests.append(fields | {"images": [hashlib.sha256(image).hexdigest() for image in images]})
             server.in_flight += 1
             server.most_in_flight = max(server.most_in_flight, server.in_flight)
+        if action is signal.SIGINT:
+            action = signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            time.sleep(0.1)
         time.sleep(0.01)
         width, height = map(int, fields["size"].split("x"))
         is_valid = not (width % 16 or height % 16) and 655_360 <= width * height <= 8_294_400
@@ -48,7 +55,7 @@ class Api(http.server.BaseHTTPRequestHandler):
         elif self.path != "/v1/images/edits" or not is_valid or {"input_fidelity", "response_format"} & set(fields):
             action = (400, "invalid_value")
         if isinstance(action, tuple):
-            status, answer = action[0], {"error": {"message": f"No, {key}.", "type": "error", "code": action[1]}}
+            status, answer = action[0], {"error": {"message": f"No, {key}.", "type": action[-1], "code": action[1]}}
         else:
             edited = resize(255 - decode_png(images[0]), (96, 64)) if action is None else action
             status, answer = 200, {"created": 0, "data": [{"b64_json": base64.b64encode(encode_png(edited)).decode()}]}
@@ -95,7 +102,7 @@ def test_a_pilot_then_the_rest_and_nothing_is_paid_for_twice(api, job, tmp_path,
     assert main(job("max_calls=40", "workers=3")) == 0
     assert len(api.requests) == len({json.dumps(request) for request in api.requests}) == 4 * NUM_STILLS
     assert 2 <= api.most_in_flight <= 3
-    assert {request["model"] for request in api.requests} == {"gpt-image-2"}
+    assert {request["model"] for request in api.requests} == {"gpt-image-2.6-flare"}
     assert len({request["prompt"] for request in api.requests}) == 4
     for sample in tiny.samples_of(tmp_path / "out")["train"]:
         real, twin = (decode_png(sample[name]).astype(int) for name in ("real.png", "look.coarser-geometry.png"))
@@ -136,6 +143,8 @@ def test_refusals_and_odd_answers_are_recorded_and_passing_faults_tried_again(ap
     [
         ([(429, "insufficient_quota")], "no credit"),
         ([(400, "billing_hard_limit_reached")], "no credit"),
+        ([(429, "credit_balance_exhausted", "error")], "no credit"),
+        ([(429, "new_code", "insufficient_quota")], "no credit"),
         ([(403, None)], "403"),
         ([(503, None)] * 3, "503"),
     ],
@@ -165,6 +174,63 @@ def test_a_studios_renders_with_references_become_the_coarse_half(api, job, root
     renders = [sample["look.engine.png"] for sample in tiny.samples_of(tmp_path / "out")["train"]]
     assert renders == [sample["real.png"] for sample in tiny.samples_of(tmp_path / "stills")["train"]]
     assert all("photograph of ${HOME}." in r["prompt"] and len(r["images"]) == 2 for r in api.requests)
+
+
+@pytest.fixture
+def stills(tmp_path):
+    """A command for a folder with two stills, in a format whose files all have one size."""
+    (tmp_path / "in").mkdir()
+    for seed, name in enumerate("ab"):
+        draw(tmp_path / f"in/{name}.bmp", seed)
+    settings = [ONE_LOOK, "alignment=null", "max_calls=99"]
+    return lambda output, *more: tiny.prepare(
+        "pairs-openai", tmp_path / "in", tmp_path / output, *settings, f"responses={tmp_path / 'answers'}", *more
+    )
+
+
+def draw(path, seed):
+    Image.fromarray(tiny.panning_video(seed, 1)[0]).save(path)
+
+
+def test_duplicate_stills_are_paid_for_once(api, stills, tmp_path):
+    shutil.copy(tmp_path / "in/a.bmp", tmp_path / "in/copy.bmp")
+    draw(tmp_path / "in/same-pixels.png", 0)
+    for _ in range(2):
+        assert main(stills("all", "drop=[]")) == 0
+    assert len(api.requests) == 2 and len(tiny.origins(tmp_path / "all")) == 4
+
+    shutil.rmtree(tmp_path / "answers")
+    Image.open(tmp_path / "in/b.bmp").save(tmp_path / "in/compressed.jpg", quality=95, subsampling=0)
+    for _ in range(2):
+        assert main(stills("out")) == 0
+    assert len(api.requests) == 4 and read_index(tmp_path / "out", "pairs")["skipped"] == {"duplicates": 3}
+
+
+def test_answers_stored_under_the_former_default_are_used_until_their_still_changes(api, stills, tmp_path):
+    def name(parts):
+        return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+    prompt = hashlib.sha256(f"{PROMPTS['coarse-anime']} {KEEP_LAYOUT}".encode()).hexdigest()
+    request, answers = ("gpt-image-2", "medium", tiny.SIZE, prompt), tmp_path / "answers"
+    answers.mkdir()
+    (answers / f"pilot-{name([request])}.png").touch()
+    for still in (tmp_path / "in").iterdir():  # as c2r 0.4 named them
+        key = name([*request, 0.0, still.name, still.stat().st_size, View(tiny.SIZE)])
+        (answers / f"{key}.png").write_bytes(encode_png(np.zeros((*tiny.SIZE[::-1], 3), np.uint8)))
+    assert main(stills("out", "model=gpt-image-2")) == main(stills("out")) == main(stills("new")) == 0
+    assert not api.requests and len(tiny.origins(tmp_path / "new")) == 2
+
+    draw(tmp_path / "in/a.bmp", 5)
+    assert main(stills("changed")) == 0
+    assert [request["model"] for request in api.requests] == ["gpt-image-2.6-flare"]
+
+
+def test_ctrl_c_with_one_worker_keeps_the_answer_in_flight(api, stills, tmp_path):
+    assert main(stills("out", "workers=1", "max_samples=1")) == 0
+    api.script = {1: signal.SIGINT}
+    assert main(stills("out", "workers=1")) == 130
+    assert main(stills("out", "workers=1")) == 0
+    assert len(api.requests) == len(tiny.origins(tmp_path / "out")) == 2
 
 
 def test_answers_kept_inside_the_input_are_not_taken_for_stills(api, job, root, tmp_path):

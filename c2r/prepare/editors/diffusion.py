@@ -13,8 +13,10 @@ from PIL import Image
 from c2r.data.seeds import generator_for
 from c2r.errors import UserError, one_line
 from c2r.media.frames import Frame, fit_size, resize
-from c2r.models.precision import best_device, frozen_dtype
+from c2r.models.hub import announce_download
+from c2r.models.precision import frozen_dtype
 from c2r.models.pretrained import loading
+from c2r.prepare.devices import use_device
 from c2r.prepare.editors.prompted import PromptedRecipe
 from c2r.prepare.excerpts import Excerpt
 from c2r.prepare.jobs import Plan
@@ -39,8 +41,9 @@ class DiffusersPairRecipe(PromptedRecipe):
     incidental = (*PromptedRecipe.incidental, "offload")
 
     def start(self, plan: Plan, part: tuple[int, int]) -> bool:
-        device = best_device()
+        device = use_device(part)
         with loading(self.model):
+            announce_download(self.model, ["*/*.safetensors"])
             self.pipeline = DiffusionPipeline.from_pretrained(
                 self.model, dtype=frozen_dtype(device), use_safetensors=True
             )
@@ -50,7 +53,7 @@ class DiffusersPairRecipe(PromptedRecipe):
                 f"{self.model} takes no `{unknown[0]}`; give an image-editing pipeline and its own options."
             )
         if self.offload and device.type == "cuda":
-            self.pipeline.enable_model_cpu_offload()
+            self.pipeline.enable_model_cpu_offload(device=device)
         else:
             self.pipeline.to(device)
         self.pipeline.set_progress_bar_config(disable=True)

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from c2r.errors import UserError
@@ -11,9 +12,8 @@ from c2r.media.reading import probe, read_frames
 from c2r.prepare.alignment import AlignmentFilter
 from c2r.prepare.excerpts import Excerpt
 from c2r.prepare.jobs import Plan, Skip
-from c2r.prepare.layouts import Found
 from c2r.prepare.pairs import PairRecipe
-from c2r.prepare.sources import find_sources
+from c2r.prepare.sources import Found, Source, search_folder
 
 
 @dataclass(kw_only=True)
@@ -42,7 +42,10 @@ class FolderPairRecipe(PairRecipe):
     def find(self) -> Found:
         found = {look: find_twins(self.folders[look], self.suffixes) for look in self.looks}
         self.twins = {(look, stem): path for look, twins in found.items() for stem, path in twins.items()}
-        return find_sources(self.folders["real"], self.suffixes), []
+        return search_folder(self.folders["real"], self.suffixes)
+
+    def files_of(self, source: Source) -> list[Path]:
+        return [source.path, *filter(None, (self.twins.get((look, source.twin_key)) for look in self.looks))]
 
     def plan(self) -> Plan:
         plan = super().plan()

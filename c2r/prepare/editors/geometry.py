@@ -15,8 +15,8 @@ from c2r.media.reading import IMAGE_SUFFIXES, probe
 from c2r.prepare.editors.facets import Plane, render
 from c2r.prepare.excerpts import Excerpt
 from c2r.prepare.jobs import Plan, Skip
-from c2r.prepare.layouts import Found
 from c2r.prepare.pairs import PairRecipe
+from c2r.prepare.sources import Found, Source
 
 LEVELS = {"faceted-coarse": (900, 0.8), "faceted-coarser": (250, 0.35)}
 """Each look's vertices, and how much of the image's colour it keeps."""
@@ -41,17 +41,24 @@ class GeometryPairRecipe(PairRecipe):
         return list(LEVELS)
 
     def find(self) -> Found:
-        sources, skipped = super().find()
+        found = super().find()
         folder = self.input if self.input.is_dir() else self.input.parent
         maps = [path for path in find_files(folder, {".npy", ".png", ".tif", ".tiff"}) if _is_depth(path)]
         self.maps = {path.with_name(path.stem[: -len(_ENDINGS[0])]): path for path in maps}
-        return [source for source in sources if not _is_depth(source.path)], skipped
+        found.sources = [source for source in found.sources if not _is_depth(source.path)]
+        found.known -= set(maps)  # so that a map of no image is named
+        return found
+
+    def files_of(self, source: Source) -> list[Path]:
+        return [source.path, *filter(None, [self._map_of(source.path)])]
 
     def start(self, plan: Plan, part: tuple[int, int]) -> bool:
         self.recent = threading.local()
         if self.depth_model and not all(self._map_of(one.source.path) for one in self.chosen):
             from c2r.models.depth import DepthModel  # transformers takes seconds to import
+            from c2r.prepare.devices import use_device
 
+            use_device(part)
             self.model = DepthModel(self.depth_model)
         return True
 

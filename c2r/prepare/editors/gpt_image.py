@@ -3,26 +3,39 @@
 import hashlib
 import itertools
 import math
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from jsonargparse.typing import PositiveInt
 
-from c2r.console import say
+from c2r.console import progress, say
+from c2r.data.shards import SPLITS
 from c2r.errors import UserError
+from c2r.files import write_text
 from c2r.media.frames import Frame, aspects_differ, decode_png, encode_png, fit_size, resize, size_of
 from c2r.media.sheets import strip, write_sheet
 from c2r.prepare.alignment import measure
+from c2r.prepare.duplicates import find_duplicates, signature
 from c2r.prepare.editors.paid_calls import PaidCalls
 from c2r.prepare.editors.prompted import PromptedRecipe
-from c2r.prepare.excerpts import Excerpt
-from c2r.prepare.jobs import Plan, Skip
+from c2r.prepare.excerpts import Excerpt, View
+from c2r.prepare.jobs import Event, Plan, Skip, Skipped
+from c2r.prepare.selection import Selection
+from c2r.prepare.sources import Source
+from c2r.prepare.stamps import content_hash, short_hash
 
+MODEL, FORMER_MODEL = "gpt-image-2.6-flare", "gpt-image-2"
+"""The default, and the one before it, whose paid answers and finished outputs the default takes as its own."""
 PILOT_IMAGES = 20
 MIN_PIXELS = 1280 * 720
 """Safely above the API's least, 655,360."""
+
+type Place = tuple[Source, int, View]
+"""A still's source, frame and view."""
 
 
 @dataclass(kw_only=True)
@@ -38,12 +51,13 @@ class OpenAIPairRecipe(PromptedRecipe):
     """
 
     max_calls: PositiveInt | None = None
-    model: str = "gpt-image-2"
-    quality: Literal["low", "medium", "high", "auto"] = "medium"
+    model: str = MODEL
+    quality: Literal["low", "medium", "high", "xhigh", "max", "auto"] = "medium"
     responses: Path | None = None
     workers: PositiveInt | None = 4
 
     incidental = (*PromptedRecipe.incidental, "max_calls", "responses")
+    is_paid = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -54,16 +68,24 @@ class OpenAIPairRecipe(PromptedRecipe):
         self.calls = PaidCalls(self.folder, self.max_calls, self.stop)
         self.asked_size = fit_size(self.size, max(MIN_PIXELS, math.prod(self.size)), 16)
 
+        self.models = [MODEL, FORMER_MODEL] if self.model == MODEL else [self.model]
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"model": self.models[-1]}
+
     def start(self, plan: Plan, part: tuple[int, int]) -> bool:
         """The first run with these prompts makes only the pilot."""
-        self.requests = {look: (self.model, self.quality, self.size, self.request(look)) for look in self.looks}
-        sheet = self.folder / f"pilot-{_hash(sorted(self.requests.values()))}.png"
-        total = sum(job.expected for job in plan.jobs) * len(self.looks)
-        is_pilot = not sheet.exists()
+        self.requests = {look: (self.quality, self.size, self.request(look)) for look in self.looks}
+        requests = (sorted((model, *request) for request in self.requests.values()) for model in self.models)
+        sheet, *_ = sheets = [self.folder / f"pilot-{short_hash(one)}.png" for one in requests]
+        is_pilot = not any(one.exists() for one in sheets)
         if is_pilot and part[1] > 1:
             raise UserError("These prompts have had no pilot; run this once without --part, and look at its sheet.")
+        total = self._find_repeats() * len(self.looks)
         if is_pilot:
             self._pilot(sheet)
+        elif not sheet.exists():
+            say(f"The answers of {FORMER_MODEL} in {self.folder} are used; {MODEL} draws the rest.")
         say(
             f"The full run takes up to {total:,} calls, the pilot's among them. {self.calls.num_made():,} have been "
             f"made, and `max_calls` is {self.max_calls:,}."
@@ -72,27 +94,14 @@ class OpenAIPairRecipe(PromptedRecipe):
             say(f"Look at {sheet}. If you like it, run this again for the rest.")
         return not is_pilot
 
+    def pack(self, excerpt: Excerpt) -> Iterator[Event]:
+        if original := self.duplicates.get(_place(excerpt)):
+            yield Skipped("duplicates", f"{excerpt} repeats a still of {original.name}")
+        else:
+            yield from super().pack(excerpt)
+
     def edit(self, still: Excerpt, look: str) -> Frame:
-        # Decoders differ a little between machines, so a still is known by its source, not by its pixels.
-        key = _hash(
-            [
-                *self.requests[look],
-                still.origin["start"],
-                still.source.name,
-                still.source.path.stat().st_size,
-                still.view,
-            ]
-        )
-        images = [resize(still.frames[0], self.asked_size), *self.references[look]]
-        path = self.calls.edit(
-            key,
-            f"{still} in {look}",
-            model=self.model,
-            image=[(f"{number}.png", encode_png(image), "image/png") for number, image in enumerate(images)],
-            prompt=self.prompt(look),
-            size="{}x{}".format(*self.asked_size),
-            quality=self.quality,
-        )
+        path = self.calls.edit(self._key(still, look), f"{still} in {look}", partial(self._arguments, still, look))
         try:
             twin = decode_png(path.read_bytes())
         except ValueError as error:
@@ -101,11 +110,55 @@ class OpenAIPairRecipe(PromptedRecipe):
             raise Skip("edits of another aspect", f"{path} is {size_of(twin)}, not {self.asked_size}")
         return resize(twin, self.size)
 
+    def _arguments(self, still: Excerpt, look: str) -> dict[str, Any]:
+        images = [resize(still.frames[0], self.asked_size), *self.references[look]]
+        return {
+            "model": self.model,
+            "image": [(f"{number}.png", encode_png(image), "image/png") for number, image in enumerate(images)],
+            "prompt": self.prompt(look),
+            "size": "{}x{}".format(*self.asked_size),
+            "quality": self.quality,
+        }
+
+    def _key(self, still: Excerpt, look: str) -> str:
+        """Name an edit. Decoders differ a little between machines, so a still is known by its source's content."""
+        keys, place = [], _place(still)
+        for (source, first, view), model in itertools.product((self.same.get(place, place), place), self.models):
+            request, content = (model, *self.requests[look], first / self.fps), content_hash(source.path)
+            keys.append(short_hash([*request, content, view]))
+            # c2r 0.5 and before knew a source by name and size. Such an answer is tied to the content it first meets.
+            if self.calls.is_answered(named := short_hash([*request, source.name, source.path.stat().st_size, view])):
+                if not (tie := self.folder / f"{named}.source").exists():
+                    write_text(tie, content)
+                keys += [named] * (tie.read_text("utf-8") == content)
+        return next(filter(self.calls.is_answered, keys), keys[0])
+
+    def _find_repeats(self) -> int:
+        """Decode every still before any is paid for, to find those that repeat another. Count the rest."""
+        in_order = sorted(self.chosen, key=lambda one: SPLITS.index(self.split_of[one.source.scene]))  # as the jobs are
+        with ThreadPoolExecutor(self.num_workers) as pool:
+            found = progress(pool.map(self._signatures, in_order), "Looking for duplicates", len(in_order))
+            stills = list(itertools.chain.from_iterable(found))
+        originals = find_duplicates([mark for _, mark, _ in stills]) if "duplicates" in self.drop else {}
+        self.duplicates = {
+            stills[copy][0]: stills[original][0][0]
+            for copy, original in originals.items()
+            if stills[copy][0] != stills[original][0]
+        }
+        firsts: dict[bytes, Place] = {}  # where duplicates are kept, those with the very same pixels share an answer
+        self.same = {place: firsts.setdefault(pixels, place) for place, _, pixels in stills}
+        return len({first for place, first in self.same.items() if place not in self.duplicates})
+
+    def _signatures(self, chosen: Selection) -> list[tuple[Place, bytes, bytes]]:
+        stills = (item for item in self.excerpts(chosen) if isinstance(item, Excerpt))
+        return [(_place(s), signature(s.frames), hashlib.sha256(s.frames[0].tobytes()).digest()) for s in stills]
+
     def _pilot(self, sheet: Path) -> None:
         """Edit the first still of some sources. The full run takes those too, so nothing is paid for twice."""
         count = math.ceil(PILOT_IMAGES / len(self.looks))
         each = math.ceil(count / max(1, len(self.chosen)))
         found = ((item for item in self.excerpts(one) if isinstance(item, Excerpt)) for one in self.chosen)
+        found = ((still for still in stills if _place(still) not in self.duplicates) for stills in found)
         stills = itertools.chain.from_iterable(itertools.islice(items, each) for items in found)
         edits = list(itertools.product(itertools.islice(stills, count), self.looks))[:PILOT_IMAGES]
         if not edits:
@@ -114,8 +167,7 @@ class OpenAIPairRecipe(PromptedRecipe):
         try:
             write_sheet(sheet, list(pool.map(self._pilot_cell, *zip(*edits, strict=True))))
         finally:
-            self.stop.set()
-            pool.shutdown(cancel_futures=True)
+            self.shut_down(pool)
 
     def _pilot_cell(self, still: Excerpt, look: str) -> tuple[str, Frame]:
         try:
@@ -127,5 +179,5 @@ class OpenAIPairRecipe(PromptedRecipe):
         return f"{look}: {f'rejected ({fault})' if fault else 'kept'}, {still}", strip([real, twins[look]])
 
 
-def _hash(parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+def _place(still: Excerpt) -> Place:
+    return still.source, still.first, still.view

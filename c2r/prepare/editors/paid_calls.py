@@ -3,6 +3,8 @@
 import base64
 import os
 import threading
+from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,16 @@ from c2r.prepare.building import Stopped
 from c2r.prepare.jobs import Skip
 
 RETRY_SECONDS = (2, 8, 30, 60, 120)
-_NO_CREDIT = ("insufficient_quota", "billing_hard_limit_reached")
+_NO_CREDIT = {
+    "api_key_spend_limit_exceeded",
+    "billing_hard_limit_reached",
+    "credit_balance_exhausted",
+    "insufficient_quota",
+    "organization_spend_limit_exceeded",
+    "organization_usage_limit_exceeded",
+    "project_spend_limit_exceeded",
+}
+"""An error's `code` or `type`. Most come with status 429, as rate limits do, but waiting does not help."""
 
 
 class PaidCalls:
@@ -25,18 +36,27 @@ class PaidCalls:
         self.key = os.environ.get("OPENAI_API_KEY", "").strip()
         self.client = openai.OpenAI(api_key=self.key, max_retries=0) if self.key else None
         self.free_from, self.lock = 0, threading.Lock()
+        self.key_locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        self.no_credit: str | None = None
 
     def num_made(self) -> int:
         """Count the calls of every run and part so far."""
         return len(list(self.folder.glob("calls/*")))
 
-    def edit(self, key: str, what: str, **request: Any) -> Path:
+    def is_answered(self, key: str) -> bool:
+        """Tell whether an image or a refusal is kept under a key."""
+        return any((self.folder / f"{key}{suffix}").exists() for suffix in (".png", ".refused"))
+
+    def edit(self, key: str, what: str, request: Callable[[], dict[str, Any]]) -> Path:
         """Return the file of an edited image, asking for it only if it has never been answered."""
         image, refusal = self.folder / f"{key}.png", self.folder / f"{key}.refused"
-        if not image.exists() and not refusal.exists():
-            content = self._ask(request)
-            with staged(image if isinstance(content, bytes) else refusal) as partial:
-                partial.write_bytes(content if isinstance(content, bytes) else content.encode())
+        with self.lock:
+            key_lock = self.key_locks[key]
+        with key_lock:  # a worker with the same still waits for this answer
+            if not self.is_answered(key):
+                content = self._ask(request())
+                with staged(image if isinstance(content, bytes) else refusal) as partial:
+                    partial.write_bytes(content if isinstance(content, bytes) else content.encode())
         if not image.exists():
             raise Skip("edits that were refused", f"{what}: {refusal.read_text('utf-8')}")
         return image
@@ -47,6 +67,11 @@ class PaidCalls:
             raise UserError("OPENAI_API_KEY is not set; put your key in that environment variable.")
         waits = list(RETRY_SECONDS)
         while not self.stop.is_set():
+            if self.no_credit:
+                raise UserError(
+                    f"The OpenAI account has no credit left, or is at a spending limit ({self.no_credit}); "
+                    "add some or raise the limit, and run this again."
+                )
             claim = self._claim()
             try:
                 images = self.client.images.edit(**request).data
@@ -57,8 +82,9 @@ class PaidCalls:
                     return error.code
                 if status and status < 500 and status != 408:  # turned away, so not billed. Anything else may be.
                     self._release(claim)
-                if error.code in _NO_CREDIT:
-                    raise UserError("The OpenAI account has no credit left; add some, and run this again.") from None
+                if _NO_CREDIT & {error.code, error.type}:
+                    self.no_credit = error.code or error.type  # which stops the other workers too
+                    continue
                 if status == 401:  # this message quotes a part of the key
                     raise UserError("OpenAI does not accept OPENAI_API_KEY; set a valid key.") from None
                 if not waits or (status and status < 500 and status not in (408, 409, 429)):
