@@ -58,7 +58,7 @@ def opened(source: Path | bytes) -> Iterator[InputContainer]:
                 if stream.disposition & av.stream.Disposition.dependent:
                     raise UserError(f"{name} is stored in tiles, as HEIC photos are, which c2r cannot read; {_EXPORT}.")
                 require_small(name, (codec.width, codec.height))
-                codec.options = options
+                codec.options = {**options}
                 yield container
     except EOFError as error:
         raise UserError(f"{name} has no picture in it; give a video or an image.") from error

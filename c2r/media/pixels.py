@@ -1,7 +1,7 @@
 """A decoded picture, in whatever layout and light it was stored, to upright 8-bit RGB."""
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import av
 import numpy as np
@@ -97,7 +97,7 @@ def to_rgb(
         pixels = flatten(rgba[..., :3], rgba[..., 3:] / np.float32(255), is_mask)
     else:
         pixels = reformatter.reformat(frame, *size, "rgb24", interpolation=_SCALING).to_ndarray()
-    return np.ascontiguousarray(orientation.apply(resize(pixels, size)))
+    return np.ascontiguousarray(orientation.apply(resize(cast(Frame, pixels), size)))
 
 
 def flatten(colour: Light, alpha: Light, is_mask: bool) -> Frame:

@@ -86,7 +86,7 @@ def _probe_video(source: Path | bytes, trust_header: bool, max_seconds: float) -
             for packet in container.demux(stream) if is_format(container, "mp4", "mxf") else container.demux():
                 if packet.size and packet.time_base and (time := packet.dts if packet.pts is None else packet.pts):
                     end, is_torn = max(end, (time + (packet.duration or 0)) * packet.time_base), packet.is_corrupt
-                if packet.stream.index == stream.index:
+                if packet.stream is stream:
                     yield packet
 
         early, packets = itertools.tee(continuous(picture_packets(), stream))

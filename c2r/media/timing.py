@@ -115,6 +115,8 @@ def timed_frames(
     packets = itertools.chain(head, packets)
     packets = order.watch(packets) if order else packets
     shown, *rest = first_pictures(packets, codec)
+    if shown.interlaced_frame and not is_format(container, "avi"):
+        order = None  # each field may have a packet and a timestamp of its own
     shown = order.restamp(shown) if order else shown
     start, tick, index = shown.pts, stream.time_base, 0
     is_sought = False
