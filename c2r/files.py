@@ -55,6 +55,14 @@ def _locked(file: Path, wait: bool) -> Iterator[None]:
 
 
 @contextmanager
+def _cleared_scratch(path: Path) -> Iterator[Path]:
+    """Wait for other writers of `path`, and yield the name of its temporary folder, cleared of a killed run's."""
+    with _locked(_beside(path, ".lock"), wait=True):
+        shutil.rmtree(_beside(path), ignore_errors=True)
+        yield _beside(path)
+
+
+@contextmanager
 def claimed(output: Path) -> Iterator[None]:
     """Reserve an output file or folder for this run: a second run that claims it is refused at once.
 
@@ -65,6 +73,8 @@ def claimed(output: Path) -> Iterator[None]:
             stack.enter_context(_locked(_beside(output.resolve(), ".claim"), wait=False))
         except Timeout as error:
             raise UserError(f"Another run is writing {output}; wait for it, or choose another output.") from error
+        with _cleared_scratch(output.resolve()):  # even if this run finds nothing to write
+            pass
         yield
 
 
@@ -75,9 +85,7 @@ def staged(path: Path, overwrite: bool = True) -> Iterator[Path]:
     Writers of one path take turns. Without `overwrite`, whatever has appeared at `path` meanwhile is left alone.
     """
     path = path.resolve()
-    scratch = _beside(path)
-    with _locked(_beside(path, ".lock"), wait=True):
-        shutil.rmtree(scratch, ignore_errors=True)  # of a killed run
+    with _cleared_scratch(path) as scratch:
         scratch.mkdir(mode=0o700)
         try:
             yield scratch / path.name

@@ -16,6 +16,7 @@ def test_the_next_run_clears_what_a_killed_one_left(tmp_path):
     assert subprocess.run([sys.executable, "-c", code, tmp_path / "a.txt"], check=False).returncode == 9
     assert len(list(tmp_path.glob(".partial-*"))) == 3
     with claimed(tmp_path / "a.txt"):
+        assert [path.suffix for path in tmp_path.iterdir()] == [".claim"]
         write_text(tmp_path / "a.txt", "whole")
     assert [path.name for path in tmp_path.iterdir()] == ["a.txt"]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from c2r.errors import UserError
-from c2r.media.captions import caption_of, read_metadata
+from c2r.media.captions import Captions
 from c2r.media.finding import by_stem, find_videos, path_key, stem_of
 
 
@@ -27,8 +27,10 @@ def find_cases(controls: Path, methods: Mapping[str, Path]) -> list[Case]:
             raise UserError(f"{folder} is not a folder; give a folder of videos.")
     made = {method: by_stem(find_videos(folder), folder) for method, folder in methods.items()}
     others = [folder.resolve() for folder in methods.values() if folder.resolve() != controls.resolve()]
-    table, cases = read_metadata(controls), []
-    for control in find_videos(controls):
+    videos, cases = find_videos(controls), []
+    captions = Captions(videos, controls)
+    captions.report_unmatched()
+    for control in videos:
         name = control.relative_to(controls)
         if any(control.resolve().is_relative_to(o) and o.is_relative_to(controls.resolve()) for o in others):
             continue  # a method's folder inside the controls'
@@ -39,7 +41,7 @@ def find_cases(controls: Path, methods: Mapping[str, Path]) -> list[Case]:
                 raise UserError(f"{methods[method]} has several videos that could be {name}'s; keep one.")
             outputs |= {method: found[0]} if found else {}
         category = name.parts[0] if len(name.parts) > 1 else None
-        cases.append(Case(name.as_posix(), category, caption_of(control, controls, table), control, outputs))
+        cases.append(Case(name.as_posix(), category, captions.text(control), control, outputs))
     if not cases:
         raise UserError(f"{controls} has no videos; give the folder that the methods were run on.")
     if not any(len(case.outputs) == len(methods) for case in cases):

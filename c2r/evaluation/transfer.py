@@ -12,13 +12,16 @@ from c2r.data.shards import INDEX
 from c2r.errors import UserError
 from c2r.files import clear_leftovers, csv_text, require_vacant, write_json, write_text
 from c2r.generation.coarsen import coarsen
+from c2r.media.finding import find_videos
 from c2r.media.frames import Size, resize
 from c2r.media.writing import write_video
 from c2r.models.bridge import Coarsener
 from c2r.models.precision import best_device
 from c2r.models.pretrained import fingerprint
+from c2r.models.tensor_names import stable_parameters
 from c2r.models.tensors import to_frames
 from c2r.prepare.clips import ClipRecipe
+from c2r.prepare.stamps import content_hash
 
 NUM_FRAMES = {"vace": 81, "editto": 73}
 INSTRUCTION = "Turn this into photorealistic footage."
@@ -52,10 +55,12 @@ class PairExport:
         looks = self.looks or coarsener.looks
         for look in looks:
             coarsener.bridge.index(look)
-        work = self._claim(
-            [fingerprint(coarsener.parameters()), self.videos.resolve(), self.size, num_frames, looks, self.limit]
-        )
-        clips = ClipDataModule(self._shards(work / "clips", num_frames), self.size, num_frames, batch_size=1)
+        is_shards = (self.videos / INDEX).is_file()
+        sources = [content_hash(path) for path in ([self.videos / INDEX] if is_shards else find_videos(self.videos))]
+        weights = fingerprint(stable_parameters(coarsener))
+        work = self._work_folder([weights, sources, self.size, num_frames, looks, self.limit])
+        shards = self.videos if is_shards else self._cut_clips(work / "clips", num_frames)
+        clips = ClipDataModule(shards, self.size, num_frames, batch_size=1)
         examples, rows, num_bare = clips.examples("train"), [], 0
         count = min(len(examples), self.limit or len(examples))
         for position in progress(range(count), "Exporting", count):
@@ -76,19 +81,16 @@ class PairExport:
         work.replace(self.output.resolve())
         print(f"{self.output / 'metadata.csv'}: {count} pairs of {num_frames} frames at {clips.fps:g} fps")
 
-    def _claim(self, request: object) -> Path:
+    def _work_folder(self, request: object) -> Path:
         output = self.output.resolve()
         work, stamp = output.with_name(f"{output.name}.partial"), {"request": f"{derive_seed(str(request)):016x}"}
         if not (work / "export.json").is_file() or json.loads((work / "export.json").read_bytes()) != stamp:
-            require_vacant(work, "it is an unfinished export with other settings, so remove it")
+            require_vacant(work, "it is an unfinished export with other settings or videos, so remove it")
             write_json(work / "export.json", stamp)
         return work
 
-    def _shards(self, folder: Path, num_frames: int) -> Path:
-        """Footage is first cut into clips, as `c2r prepare` would."""
-        if (self.videos / INDEX).is_file():
-            return self.videos
-        if not folder.exists():
-            shape = {"size": self.size, "num_frames": num_frames, "max_samples": self.limit}
-            ClipRecipe(input=self.videos, output=folder, val=0, test=0, crf=10, **shape).run()  # type: ignore[arg-type]
+    def _cut_clips(self, folder: Path, num_frames: int) -> Path:
+        """Cut footage into clips, as `c2r prepare` would."""
+        shape = {"size": self.size, "num_frames": num_frames, "max_samples": self.limit}
+        ClipRecipe(input=self.videos, output=folder, val=0, test=0, crf=10, **shape).run()  # type: ignore[arg-type]
         return folder

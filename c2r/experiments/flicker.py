@@ -139,6 +139,7 @@ class FlickerExperiment:
             f"{folder} lacks {len(missing)} of the {len(PAPER_RECIPES)} bridges. The paper reports "
             f"{PAPER_GPU_HOURS:.0f} B200 GPU-hours for one, so these cost about {PAPER_GPU_HOURS * len(missing):.0f}. "
             f"Nothing was started. To train them:\n\n"
+            f"c2r check --config {shlex.quote(str(_nearby('configs/bridge/paper.yaml')))} --fetch-only\n"
             f"C2R_TASKS={shlex.quote(' '.join(missing))} {shlex.join(map(str, command))}\n"
         )
 

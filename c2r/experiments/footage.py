@@ -16,6 +16,7 @@ from c2r.prepare.looks import LOOKS
 from c2r.prepare.recipes import load_recipe
 from c2r.prepare.sources import Source, find_sources
 from c2r.prepare.splits import scene_rank
+from c2r.prepare.stamps import content_hash
 
 MAX_SCENES = 120
 
@@ -28,7 +29,7 @@ class Footage:
         self.cut = Cut(SIZE, shown["num_frames"], shown["fps"])
         self.splits = choose_scenes(folder, self.cut.num_frames / self.cut.fps, settings["max_test_scenes"])
         self.sources = find_sources(folder, VIDEO_SUFFIXES)
-        files = [[source.name, source.path.stat().st_size, source.caption] for source in self.sources]
+        files = [[source.name, content_hash(source.path), source.caption] for source in self.sources]
         self.identity = {"splits": self.splits, "files": files}
 
     def prepare(self, kind: str, output: Path) -> None:

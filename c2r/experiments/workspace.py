@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +52,7 @@ def take_over(output: Path, kind: str, request: dict[str, Any], inputs: Iterable
             raise UserError(f"{output} already exists; it is not a {kind}'s folder, so choose another --output.")
     elif earlier != request:
         aside = set_aside(output, [*PRODUCTS, marker.name])
-        say(f"{output} held a run with other footage or settings, which is now in {aside}.")
+        say(f"{output} held a run with other footage or settings, or of another release, which is now in {aside}.")
     clear_leftovers(output)
     write_json(marker, request)
 
@@ -67,7 +68,8 @@ class Workspace:
         self.learns_world = not footage and not pairs
         self.material: Material = Footage(footage, settings) if footage else World(settings)
         inputs = [Path(path) for path in (footage, pairs) if path]
-        take_over(output, kind, {"settings": settings, "material": self.material.identity}, inputs)
+        request = {"settings": settings, "material": self.material.identity, "version": version("c2r")}
+        take_over(output, kind, request, inputs)
 
     def preparing(self, *kinds: str) -> Stages:
         """Return the stages that make any of `pairs` and `clips`."""
