@@ -97,7 +97,10 @@ def _probe_video(source: Path | bytes, trust_header: bool, max_seconds: float) -
             return VideoInfo(size, stated, rate)
         if trust_header and rate and stated and is_format(container, "matroska"):  # whose sound may last longer
             container.seek(int(stated * av.time_base) + (container.start_time or 0))
-            if ends := [end_time(packet, first.pts, stream, 0) for packet in container.demux(stream) if packet.size]:
+            ends = [end_time(packet, first.pts, stream, 0) for packet in picture_packets() if packet.size]
+            if end < stated - _SLACK - 2 / rate:  # cut short: the caller learns it when the frames run out
+                return VideoInfo(size, stated, rate)
+            if ends:
                 return VideoInfo(size, max(ends), rate)
             return _probe_video(source, False, max_seconds)
         duration, count = Fraction(0), 0
