@@ -2,12 +2,13 @@
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 from huggingface_hub import cached_assets_path, constants, get_session, hf_hub_url, snapshot_download
 from huggingface_hub.errors import DryRunError
 from huggingface_hub.utils import build_hf_headers, disable_progress_bars, hf_raise_for_status
-from safetensors.torch import load, load_file, save
+from safetensors.torch import load_file
 from torch import Tensor
 
 from c2r.console import say
@@ -53,14 +54,14 @@ def remote_tensor(repository: str, commit: str, file: str, name: str) -> Tensor:
     """Read one tensor of a safetensors file by range requests. It is kept under HF_HOME, for jobs that are offline."""
     kept = cached_assets_path("c2r", repository, commit) / f"{file.replace('/', '--')}--{name}"
     if not kept.is_file():
-        read = lambda start, size: _read_range(hf_hub_url(repository, file, revision=commit), start, size)  # noqa: E731
+        read = partial(_read_range, hf_hub_url(repository, file, revision=commit))
         header_size = int.from_bytes(read(0, 8), "little")
         entry = json.loads(read(8, header_size))[name]
         start, end = entry["data_offsets"]
         header = json.dumps({name: entry | {"data_offsets": [0, end - start]}}).encode()
         content = len(header).to_bytes(8, "little") + header + read(8 + header_size + start, end - start)
-        with staged(kept) as partial:
-            partial.write_bytes(save(load(content)))
+        with staged(kept) as unfinished:
+            unfinished.write_bytes(content)
     return load_file(kept)[name]
 
 
@@ -68,4 +69,5 @@ def _read_range(url: str, start: int, size: int) -> bytes:
     headers = build_hf_headers() | {"Range": f"bytes={start}-{start + size - 1}"}
     response = get_session().get(url, headers=headers, follow_redirects=True, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT)
     hf_raise_for_status(response)
-    return response.content if response.status_code == 206 else response.content[start : start + size]
+    is_partial = response.status_code == 206  # a mirror may ignore the range
+    return response.content if is_partial else response.content[start : start + size]

@@ -45,9 +45,9 @@ def first_zeroed(weights: Mapping[str, Tensor]) -> str | None:
             bias = weights.get(name.removesuffix("weight") + "bias")
             if not name.endswith(".out.weight") or (bias is not None and bias.any()):  # `out` layers start at zero
                 return name
-        elif "dino." not in name and "decoder_layers." not in name:  # a pretrained layer may have dead rows
-            pages = tensor.flatten()[: tensor.numel() // PAGE * PAGE].view(-1, PAGE)
-            if not pages.any(dim=1).all():
+        else:
+            run = 8 * PAGE if "dino." in name or "decoder_layers." in name else PAGE  # pretrained rows may be dead
+            if not tensor.flatten()[: tensor.numel() // run * run].view(-1, run).any(dim=1).all():
                 return name
     return None
 

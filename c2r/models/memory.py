@@ -13,7 +13,7 @@ OFFLOADS = ("none", "model", "blocks")
 """From the quickest to the leanest: all on the GPU; one large model at a time; one block at a time."""
 MARGIN, WORKSPACE = 1.25, 1e9
 """For the allocator's waste on activations, and for CUDA's libraries."""
-PINNING_WASTE = 1.03
+PINNING_WASTE = 1.05
 """For the unused ends of the buffers in which `c2r.models.offloading` packs weights."""
 BYTES_PER_WIDTH, BYTES_PER_FFN = 36, 4
 """For each token: what a block, and the control tokens of two experts, hold at the peak."""

@@ -12,6 +12,7 @@ import torch
 from diffusers.utils import logging as diffusers_logging
 from huggingface_hub import is_offline_mode, try_to_load_from_cache
 from huggingface_hub.errors import GatedRepoError
+from huggingface_hub.utils import httpx
 from safetensors import SafetensorError
 from torch import Tensor
 from transformers.utils import logging as transformers_logging
@@ -46,7 +47,7 @@ def loading(name: str | Path) -> Iterator[None]:
     try:
         with without_bars():
             yield
-    except (OSError, ValueError, SafetensorError, UnpicklingError) as error:
+    except (OSError, ValueError, SafetensorError, UnpicklingError, httpx.HTTPError) as error:
         if any(isinstance(cause, GatedRepoError) for cause in causes(error)):
             fix = f"it is gated, so ask for access at https://huggingface.co/{name} and then run `hf auth login`."
         elif is_offline_mode() and not Path(name).exists():

@@ -21,6 +21,17 @@ def write_pretrained(root):
         save_file({name: pattern(tensor.shape) for name, tensor in load_file(path).items()}, path, {"format": "pt"})
 
 
+def published(tensors):
+    """Give DINOv2's attention the names of its published checkpoint."""
+    names = {
+        "q_proj": "attention.query",
+        "k_proj": "attention.key",
+        "v_proj": "attention.value",
+        "o_proj": "output.dense",
+    }
+    return {".".join(names.get(part, part) for part in name.split(".")): t for name, t in tensors.items()}
+
+
 def outline(value):
     if isinstance(value, torch.Tensor):
         return f"tensor {str(value.dtype).removeprefix('torch.')} {list(value.shape)}"

@@ -12,8 +12,10 @@ from c2r import C2RPipeline
 from c2r.cli.main import main
 from c2r.data.shards import ShardReader, read_index
 from c2r.models.bridge import Coarsener
+from c2r.models.tensor_names import stable_state_dict
 from tests import processes, tiny
 from tests.formats import outlines
+from tests.formats.outlines import published
 
 
 @pytest.fixture(scope="module", params=[1, 2, 3])
@@ -33,7 +35,9 @@ def test_exports_open_whole(old):
     coarsener, pipeline = Coarsener.load(old / "bridge"), C2RPipeline.from_pretrained(old / "model", device="cpu")
     networks = {"bridge": coarsener.bridge, "bridge/decoder": coarsener.decoder, "model": pipeline.model.adapters}
     for name, network in networks.items():
-        torch.testing.assert_close(network.state_dict(), load_file(old / name / "weights.safetensors"), rtol=0, atol=0)
+        torch.testing.assert_close(
+            stable_state_dict(network), published(load_file(old / name / "weights.safetensors")), rtol=0, atol=0
+        )
     assert not (pipeline.model.encoder.spec.add_mean or pipeline.model.encoder.spec.final_norm)
     assert not pipeline.model.adapters.num_reinjections
     assert coarsener.recipe == json.loads((old / "bridge/c2r.json").read_bytes()).get("recipe")

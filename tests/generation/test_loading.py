@@ -1,13 +1,17 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
-from diffusers import AutoencoderKLWan
+from diffusers import AutoencoderKLWan, WanPipeline, WanTransformer3DModel
+from peft import LoraConfig, get_peft_model_state_dict
 from safetensors.torch import save_file
+from transformers import AutoConfig, AutoModelForTextEncoding
 
 from c2r import C2RPipeline, Lora
 from c2r.errors import UserError
 from c2r.generation import loading, presets
-from c2r.models import loras, memory
+from c2r.models import loras, memory, offloading
 from c2r.models.adapters import Adapters, AdapterWidths
 from c2r.models.memory import Needs
 from c2r.models.wan import EXPERT_NAMES, empty_expert
@@ -59,6 +63,109 @@ def test_a_lora_that_would_do_nothing_is_refused(trained, tmp_path, fault):
     write_lora(tmp_path / "bad.safetensors", 0, **fault)
     with pytest.raises(UserError, match=r"bad\.safetensors"):
         load(trained, loras=[Lora(tmp_path / "bad.safetensors")])
+
+
+WAN_DIFFERENCES = {
+    "blocks.0.self_attn.q.diff_b": "blocks.0.attn1.to_q.bias",
+    "blocks.0.cross_attn.norm_k.diff": "blocks.0.attn2.norm_k.weight",
+    "blocks.0.ffn.2.diff": "blocks.0.ffn.net.2.weight",
+    "blocks.0.norm3.diff": "blocks.0.norm2.weight",
+    "blocks.0.norm3.diff_b": "blocks.0.norm2.bias",
+    "blocks.0.diff_m": "blocks.0.scale_shift_table",
+    "head.diff_m": "scale_shift_table",
+    "head.head.diff": "proj_out.weight",
+    "patch_embedding.diff": "patch_embedding.weight",
+    "text_embedding.2.diff_b": "condition_embedder.text_embedder.linear_2.bias",
+    "time_embedding.0.diff_b": "condition_embedder.time_embedder.linear_1.bias",
+    "time_projection.1.diff_b": "condition_embedder.time_proj.bias",
+}
+
+
+@pytest.fixture
+def expert(root):
+    return WanTransformer3DModel.from_pretrained(root / "wan/transformer").requires_grad_(False)
+
+
+def velocity(expert):
+    generator = torch.Generator().manual_seed(0)
+    latents, text = torch.randn(1, 4, 1, 4, 4, generator=generator), torch.randn(1, 3, 16, generator=generator)
+    return expert(latents, torch.tensor([500.0]), text).sample
+
+
+def with_lora(expert, path, tensors, scales=(1.0,)):
+    save_file(tensors, path)
+    loras.add_loras({0: (expert := copy.deepcopy(expert))}, [Lora(path, scale) for scale in scales])
+    return expert
+
+
+@pytest.mark.parametrize(("theirs", "ours"), WAN_DIFFERENCES.items())
+def test_lightx2v_differences_are_scaled_and_stack(expert, tmp_path, theirs, ours):
+    difference, plain = torch.randn_like(expert.get_parameter(ours)), velocity(expert)
+    changed = with_lora(expert, tmp_path / "a.safetensors", {f"diffusion_model.{theirs}": difference}, (0.5, 0.25))
+    expert.get_parameter(ours).add_(difference, alpha=0.75)
+    torch.testing.assert_close(velocity(changed), velocity(expert), atol=1e-4, rtol=0)
+    assert (velocity(changed) - plain).abs().max() > 1e-3
+
+
+def test_a_small_difference_survives_fp8_beside_a_low_rank_pair(expert, tmp_path):
+    tensors = {
+        "diff_b": torch.full([48], 1e-4),
+        "lora_down.weight": torch.ones(2, 48),
+        "lora_up.weight": torch.zeros(48, 2),
+    }
+    changed = with_lora(
+        expert, tmp_path / "a.safetensors", {f"blocks.0.self_attn.q.{k}": t for k, t in tensors.items()}
+    )
+    for network in (expert, changed):
+        network.enable_layerwise_casting(torch.float8_e4m3fn)
+    after, before = (network.blocks[0].attn1.to_q(torch.zeros(48)) for network in (changed, expert))
+    torch.testing.assert_close(after - before, tensors["diff_b"], atol=1e-7, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("layers", "down", "up"),
+    [
+        (("blocks.0.self_attn.o", "blocks.1.ffn.0"), "lora_down", "lora_up"),
+        (("blocks.0.self_attn.o", "blocks.1.ffn.0"), "lora_A.default", "lora_B.default"),
+        (("lora_unet_blocks_0_self_attn_o", "lora_unet_blocks_1_ffn_0"), "lora_down", "lora_up"),
+        (("transformer.blocks.0.attn1.to_out.0", "transformer.blocks.1.ffn.net.0.proj"), "lora_A", "lora_B"),
+        (("blocks.0.attn1.to_out.0", "blocks.1.ffn.net.0.proj"), "lora_A", "lora_B"),
+    ],
+)
+def test_every_naming_of_a_lora_gives_the_same_result(expert, tmp_path, layers, down, up):
+    merged, tensors = copy.deepcopy(expert), {}
+    targets = (merged.blocks[0].attn1.to_out[0], merged.blocks[1].ffn.net[0].proj)
+    for name, layer, rank in zip(layers, targets, (2, 3), strict=True):
+        first, second = torch.randn(rank, layer.in_features) / 4, torch.randn(layer.out_features, rank) / 4
+        tensors |= {f"{name}.{down}.weight": first, f"{name}.{up}.weight": second}
+        layer.weight += second @ first
+    torch.testing.assert_close(velocity(with_lora(expert, tmp_path / "a.safetensors", tensors)), velocity(merged))
+
+
+def test_a_lora_that_diffusers_saved_keeps_its_alpha(expert, tmp_path):
+    stock = copy.deepcopy(expert)
+    stock.add_adapter(LoraConfig(r=2, lora_alpha=6, target_modules=["to_v"], init_lora_weights=False))
+    config = stock.peft_config["default"].to_dict()
+    WanPipeline.save_lora_weights(tmp_path, get_peft_model_state_dict(stock), transformer_lora_adapter_metadata=config)
+    loras.add_loras({0: expert}, [Lora(tmp_path / "pytorch_lora_weights.safetensors")])
+    torch.testing.assert_close(velocity(expert), velocity(stock))
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        "self_attn.q.dora_scale",
+        "cross_attn.k_img.diff_b",
+        "self_attn.k.lora_down.weight",
+        "ffn.0.diff_b",
+        "ffn.2.alpha",
+    ],
+)
+def test_a_tensor_that_would_be_dropped_is_refused(expert, tmp_path, extra):
+    tensors = {"self_attn.q.lora_A.weight": torch.ones(2, 48), "self_attn.q.lora_B.weight": torch.ones(48, 2)}
+    tensors = {f"diffusion_model.blocks.0.{k}": t for k, t in (tensors | {extra: torch.ones(48)}).items()}
+    with pytest.raises(UserError, match=r"a\.safetensors does not fit"):
+        with_lora(expert, tmp_path / "a.safetensors", tensors)
 
 
 def test_a_pickled_lora_is_not_opened(trained, tmp_path):
@@ -129,6 +236,30 @@ def test_the_quickest_offload_that_fits_is_chosen(gigabytes, fp8, expected):
     needs = a14b((832, 480), fp8)
     offload, is_tiled = needs.choose(gigabytes * 1e9)
     assert offload + " tiled" * is_tiled == expected and needs.peak(offload, is_tiled) <= gigabytes * 1e9
+
+
+def test_packing_keeps_every_value(expert, monkeypatch):
+    monkeypatch.setattr(offloading, "BUFFER_BYTES", 2**15)
+    expert.blocks[0].to(torch.bfloat16)
+    before = copy.deepcopy(expert.state_dict())
+    offloading.pack(expert.parameters(), pin_memory=False)
+    torch.testing.assert_close(expert.state_dict(), before, rtol=0, atol=0)
+
+
+def test_the_estimate_covers_what_offloading_pins():
+    with torch.device("meta"):
+        expert = empty_expert(A14B, torch.bfloat16).to("meta")
+        text_encoder = AutoModelForTextEncoding.from_config(AutoConfig.for_model(**published.UMT5_XXL)).bfloat16()
+
+    def pinned(network):
+        """torch rounds each pinned allocation up to a power of two."""
+        sizes = {p.untyped_storage()._cdata: p.untyped_storage().nbytes() for p in network.parameters()}
+        return sum(2 ** (size - 1).bit_length() for size in sizes.values())
+
+    assert 2 * pinned(expert) + pinned(text_encoder) > 100e9
+    for network in (expert, text_encoder):
+        offloading.pack(network.parameters(), pin_memory=False)
+    assert 68e9 < 2 * pinned(expert) + pinned(text_encoder) < a14b((832, 480)).main_memory < 72e9
 
 
 def test_the_estimates_cover_what_the_real_networks_allocate():

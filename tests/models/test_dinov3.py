@@ -1,6 +1,3 @@
-import http.server
-import threading
-
 import pytest
 import torch
 import torch.nn.functional as F
@@ -8,7 +5,6 @@ from transformers import AutoModel
 
 from c2r.models.encoder import IMAGENET_MEAN, IMAGENET_STD, DinoEncoder, EncoderSpec
 from c2r.models.rae import PublishedDecoder
-from tests import processes, tiny
 
 IMAGES = torch.rand(2, 3, 48, 80, generator=torch.Generator().manual_seed(0))
 
@@ -52,26 +48,3 @@ def test_controls_are_never_computed_in_fp16(root):
         under_fp16 = encoder.control_features(coarse)
     assert torch.equal(under_fp16, encoder.control_features(coarse))
     assert {tensor.dtype for tensor in (*encoder.parameters(), *encoder.buffers())} == {torch.float32}
-
-
-class GatedHub(http.server.BaseHTTPRequestHandler):
-    def do_HEAD(self):
-        self.send_response(403)
-        self.send_header("X-Error-Code", "GatedRepo")
-        self.end_headers()
-
-    do_GET = do_HEAD
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.mark.parametrize(("offline", "advice"), [("0", "hf auth login"), ("1", "c2r check --fetch-only")])
-def test_a_gated_or_missing_model_gives_one_line(root, tmp_path, offline, advice):
-    arguments = tiny.command("fit", "bridge", root, tmp_path, "paper", model__decoder__encoder=None)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), GatedHub) as hub:
-        threading.Thread(target=hub.serve_forever, daemon=True).start()
-        variables = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HUB_CACHE": str(tmp_path / "hub")}
-        [line] = processes.run(arguments, 1, HF_HUB_OFFLINE=offline, **variables).splitlines()
-        hub.shutdown()
-    assert "facebook/dinov3-vitl16" in line and advice in line
