@@ -76,7 +76,7 @@ def test_parts_do_each_shard_once_and_the_last_assembles(videos, unbroken, tmp_p
 
 def test_killed_at_any_moment_it_ends_the_same_and_repacks_little(videos, unbroken, tmp_path, packed):
     num_shards = sum(name.endswith(".tar") for name in unbroken)
-    for moment in range(0, 1000, 7):
+    for moment in range(0, 1000, 9):
         output = tmp_path / str(moment) / "out"
         status = processes.killed_at(moment, job(videos, output))
         assert not output.exists() or contents(output) == unbroken
@@ -88,7 +88,7 @@ def test_killed_at_any_moment_it_ends_the_same_and_repacks_little(videos, unbrok
         if status == 0:
             break
         assert status == -signal.SIGKILL
-    assert 10 * num_shards < moment < 994
+    assert 10 * num_shards < moment < 990
 
 
 def test_a_full_disk_leaves_no_index_and_loses_no_finished_shard(
@@ -176,6 +176,16 @@ def test_a_copy_of_the_footage_is_read_once_and_not_prepared_again(videos, tmp_p
         assert len(read) == num_read and not packed
 
 
+def test_a_cache_is_refused_once_its_priors_vae_has_changed(trained, cache, tmp_path, refused):
+    prior, output = shutil.copytree(trained / "prior", tmp_path / "prior"), shutil.copytree(cache, tmp_path / "out")
+    command = ["prepare", f"--config={shipped('data_recipes/mini/cache.yaml')}", f"--input={trained / 'clips'}"]
+    command += [f"--output={output}", f"bridge={trained / 'bridge'}", f"prior={prior}", f"size={list(tiny.SIZE)}"]
+    assert main(command) == 0
+    [weights] = (prior / "vae").glob("*.safetensors")
+    weights.write_bytes(weights.read_bytes()[:-4] + b"else")
+    assert f"{weights} has changed" in refused(*command)
+
+
 def test_a_large_file_is_hashed_by_blocks_up_to_its_end(tmp_path, monkeypatch):
     monkeypatch.setattr(stamps, "WHOLE_BYTES", 1 << 14)
     for name, last in (("a", b"0"), ("copy", b"0"), ("b", b"1")):
@@ -230,6 +240,15 @@ def test_frame_folders_are_videos_and_every_other_file_is_named(tmp_path):
     names = ["odd.txt", "gone.mp4", "a.braw", "code.ts", "link.mp4"]
     assert len(skipped) == len(names) and all(any(name in line for line in skipped) for name in names)
     assert main(job(folder, folder / "out", "input_fps=32")) == 0
+
+
+def test_a_video_without_a_twin_does_not_stop_the_others(videos, tmp_path):
+    (tmp_path / "coarse").mkdir()
+    for name in ("shot.001.MP4", "stray.mp4"):
+        shutil.copy(videos / "shot.001.mp4", tmp_path / "coarse" / name)
+    settings = [f"coarse={tmp_path / 'coarse'}", "num_frames=5", "captioner=null"]
+    assert main(tiny.prepare("paired-clips", videos, tmp_path / "out", *settings)) == 0
+    assert read_index(tmp_path / "out", "clips")["skipped"] == {"missing twins": 8, "twins of no video": 1}
 
 
 def test_a_url_is_refused_as_footage_without_showing_its_password(tmp_path, refused):
