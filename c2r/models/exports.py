@@ -150,6 +150,10 @@ def verify_export(folder: Path) -> None:
 def read_weights(folder: Path) -> dict[str, Tensor]:
     """Read an export's tensors, verified."""
     verify_weights(folder)
+    return _read_unverified(folder)
+
+
+def _read_unverified(folder: Path) -> dict[str, Tensor]:
     try:
         return load_file(folder / WEIGHTS)
     except (OSError, SafetensorError) as error:
@@ -159,6 +163,7 @@ def read_weights(folder: Path) -> dict[str, Tensor]:
 def load_weights(network: nn.Module, folder: Path) -> None:
     """Load every weight or fail: adapters start at zero, so a missed one would look like plain Wan."""
     try:
-        network.load_state_dict(loadable_state_dict(network, read_weights(folder)))
+        network.load_state_dict(loadable_state_dict(network, _read_unverified(folder)))
     except RuntimeError as error:
         raise UserError(f"{folder / WEIGHTS} does not fit; copy or export it again. ({one_line(error)})") from error
+    verify_weights(folder)  # last, since naming a missing tensor says more than a checksum does

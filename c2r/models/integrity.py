@@ -46,8 +46,9 @@ def first_zeroed(weights: Mapping[str, Tensor]) -> str | None:
             if not name.endswith(".out.weight") or (bias is not None and bias.any()):  # `out` layers start at zero
                 return name
         else:
-            run = 8 * PAGE if "dino." in name or "decoder_layers." in name else PAGE  # pretrained rows may be dead
-            if not tensor.flatten()[: tensor.numel() // run * run].view(-1, run).any(dim=1).all():
+            run = 8 if "dino." in name or "decoder_layers." in name else 1  # a pretrained layer may have dead rows
+            is_zero = ~tensor.flatten()[: tensor.numel() // PAGE * PAGE].view(-1, PAGE).any(dim=1)
+            if len(is_zero) >= run and is_zero.unfold(0, run, 1).all(dim=1).any():
                 return name
     return None
 

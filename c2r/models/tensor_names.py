@@ -87,7 +87,8 @@ def _layout(network: nn.Module) -> Layout:
 
 def _dino_layout(dino: Any, prefix: str) -> Layout:
     """Send each tensor's number through the conversion of `save_pretrained`, which will know later renamings too."""
-    names, layout = list(dino.state_dict()), defaultdict(list)
+    names = list(dino.state_dict())
+    layout: Layout = defaultdict(list)
     numbers = revert_weight_conversion(dino, {name: torch.tensor([n], device="cpu") for n, name in enumerate(names)})
     for name, parts in numbers.items():
         layout[_stable_name(prefix + name)] += [prefix + names[number] for number in parts.tolist()]

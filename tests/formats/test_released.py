@@ -18,7 +18,7 @@ from tests.formats import outlines
 from tests.formats.outlines import published
 
 
-@pytest.fixture(scope="module", params=[1, 2, 3])
+@pytest.fixture(scope="module", params=[1, 2, 3, 4])
 def old(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(f"version-{request.param}")
     outlines.write_pretrained(folder)
@@ -44,6 +44,7 @@ def test_exports_open_whole(old):
     assert pipeline(tiny.panning_video(0, 6), "a room").frames.shape == (6, 32, 48, 3)
 
 
+@pytest.mark.parametrize("old", [1, 2, 3], indirect=True)  # the release with exports at 4 kept the checkpoints of 3
 def test_a_checkpoint_resumes_at_its_place_in_the_data(old, root, tmp_path):
     options = {"model__prior": old / "wan", "model__bridge": old / "bridge", "trainer__max_steps": 6}
     for name, more in {"resumed": {"ckpt_path": old / "last.ckpt"}, "whole": {}}.items():

@@ -10,12 +10,14 @@ from safetensors.torch import load_file, save_file
 from c2r.errors import UserError
 from c2r.models.adapters import Adapters, AdapterWidths
 from c2r.models.bridge import Coarsener
+from c2r.models.combining import combine
 from c2r.models.encoder import DinoEncoder, EncoderSpec
-from c2r.models.exports import read_weights, write_export
+from c2r.models.exports import read_export, read_weights, write_export
 from c2r.models.manifest import ModelExport
 from c2r.models.placement import Placement
 from c2r.models.publishing import push_export
 from c2r.models.tensors import to_uint8
+from c2r.models.wan import EXPERT_NAMES
 from tests import tiny
 
 PRIOR_FILES = [
@@ -70,6 +72,19 @@ def test_one_wrong_bit_stops_loading_and_pushing(trained, tmp_path, hub, kind, f
         with pytest.raises(UserError, match=f"{file} is damaged"):
             use(folder)
     assert not hub.files
+
+
+def test_combining_does_not_give_damage_a_new_checksum(trained, tmp_path):
+    manifest = read_export(trained / "model", "model")
+    settings = {key: value for key, value in manifest.items() if key not in ("format_version", "kind")}
+    for number, expert in enumerate(EXPERT_NAMES):
+        weights = {name: t for name, t in read_weights(trained / "model").items() if name[0] == str(number)}
+        with write_export(tmp_path / expert, "model", weights, **settings | {"expert": expert}) as partial:
+            shutil.copytree(trained / "model/prior", partial / "prior")
+    flip_a_bit(tmp_path / "high_noise/prior" / PRIOR_FILES[0])
+    with pytest.raises(UserError, match="checksum differs"):
+        combine(tmp_path / "high_noise", tmp_path / "low_noise", tmp_path / "both")
+    assert not (tmp_path / "both").exists()
 
 
 def test_the_mini_prior_has_checksums(trained, tmp_path):
