@@ -47,7 +47,7 @@ class Trainable(LightningModule, ABC):
         """For a long `preview` to call after each step, so that a signal can stop it."""
 
     @classmethod
-    def load_from_checkpoint(cls, checkpoint_path: Any, *arguments: Any, **options: Any) -> Self:  # type: ignore[override]
+    def load_from_checkpoint(cls, checkpoint_path: Any, *arguments: Any, **options: Any) -> Self:
         """Like Lightning's, but a damaged file is refused."""
         with checked_checkpoint(str(checkpoint_path)) as file:
             return super().load_from_checkpoint(file, *arguments, **options)

@@ -57,8 +57,9 @@ class _Checker(Launcher):
         """Keep the devices and the strategy."""
         self.save_config_callback, self.trainer_defaults["callbacks"] = None, []
         self._parser("fit").callback_keys.clear()
-        options = {"max_time": None, "enable_checkpointing": False, "enable_progress_bar": False, "callbacks": []}
-        return super().instantiate_trainer(**options)
+        return super().instantiate_trainer(
+            max_time=None, enable_checkpointing=False, enable_progress_bar=False, callbacks=[]
+        )
 
     def fit(self, **kwargs: Any) -> None:
         trainer, model, data = self.trainer, self.model, self.datamodule

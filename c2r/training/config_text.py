@@ -4,7 +4,9 @@ jsonargparse resolves interpolations again in each nested parser, so OmegaConf's
 command line is parsed, a private-use character stands for each `$` that is meant as text.
 """
 
+import json
 import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +20,18 @@ _DOLLAR = "\ue024"
 OmegaConf.register_resolver("dollar", lambda: _DOLLAR)
 
 
-def protect(argument: str) -> str:
-    """Hide a command-line argument from interpolation. A config file's name is opened during parsing, so it stays."""
-    value = re.sub(r"^--[\w.+]+=", "", argument)
-    is_config = value.lower().endswith((".yaml", ".yml", ".json")) and Path(value).is_file()
-    return argument if is_config else argument.replace("${", _DOLLAR + "{")
+def protect(arguments: Sequence[str]) -> Iterator[str]:
+    """Hide a command line from interpolation. A config file's name is opened during parsing, so it stays."""
+    rest = iter(arguments)
+    for argument in rest:
+        option, equals, value = argument.partition("=")
+        if option.startswith("--model.") and option.endswith(".negative_prompt"):
+            # Quoted, since jsonargparse would read `style: cartoon` or `[blurry]` as YAML.
+            prompt = {"negative_prompt": value if equals else next(rest, None)}
+            argument = f"{option.removesuffix('.negative_prompt')}={json.dumps(prompt, ensure_ascii=False)}"
+        name = value if option.startswith("--") else argument
+        is_config = name.lower().endswith((".yaml", ".yml", ".json")) and Path(name).is_file()
+        yield argument if is_config else argument.replace("${", _DOLLAR + "{")
 
 
 def restore(value: Any) -> Any:
@@ -41,4 +50,5 @@ def restore(value: Any) -> Any:
 
 def storable(config: str) -> str:
     """Rewrite a resolved config's YAML so that it holds no password, and reads back with the same text."""
+    config = re.sub(r"(?m)^( *api_key): .+", r"\1: null", config)  # a logger's, which then reads the environment
     return re.sub(r"(\\*)\$\{", r"\1\1${dollar:}{", hide_secrets(restore(config)))

@@ -113,7 +113,7 @@ def _flatten(node: dict[str, Any], prefix: str, classes: Sequence[Any]) -> Itera
         module = "c2r" if owner.__module__.startswith("c2r.") else owner.__module__  # c2r may move its classes
         yield f"{prefix}class_path", f"{module}.{owner.__qualname__}", False
         node, classes = node.get("init_args", {}) | node.get("dict_kwargs", {}), [owner]
-    bases = [base for owner in classes if isinstance(owner, type) for base in reversed(owner.__mro__)]
+    bases: list[Any] = [base for owner in classes if isinstance(owner, type) for base in reversed(owner.__mro__)]
     parameters = {name: p for base in bases for name, p in inspect.signature(base.__init__).parameters.items()}
     for name, value in node.items():
         hint, default = (parameters[name].annotation, parameters[name].default) if name in parameters else (None, ...)

@@ -66,7 +66,7 @@ class Launcher(LightningCLI):
         printed = io.StringIO()  # by --print_config, whose output is a config too
         try:
             with redirect_stdout(printed):
-                self.config = restore(parser.parse_args([protect(argument) for argument in args]))
+                self.config = restore(parser.parse_args(list(protect(args))))
         finally:
             print(storable(printed.getvalue()), end="")
         parser.parser_mode = "yaml"  # passed on to the subcommands
@@ -120,7 +120,8 @@ class Launcher(LightningCLI):
             if export := self.model.export_dir:
                 self._claim(export, f"going to write {export}", "model.export_dir")
             trainer.clear_leftovers()
-        trainer.fit(**kwargs | {"ckpt_path": self.starting_point(kwargs["ckpt_path"])})
+        kwargs["ckpt_path"] = self.starting_point(kwargs["ckpt_path"])
+        trainer.fit(**kwargs)
 
     def _claim(self, path: Path, activity: str, setting: str) -> None:
         try:

@@ -20,7 +20,7 @@ from c2r.models.exports import licences, write_export
 from c2r.models.layers import ContextShape
 from c2r.models.perceptual import VGG_WEIGHTS, Perceptual
 from c2r.models.placement import Placement
-from c2r.models.pretrained import fingerprint, load_pretrained, loading, without_bars
+from c2r.models.pretrained import fingerprint, load_pretrained, loading, require_vocabulary, without_bars
 from c2r.models.prior import Sampling, VideoPrior, to_vae_input
 from c2r.models.tensor_names import stable_parameters
 from c2r.models.tensors import to_unit
@@ -127,6 +127,7 @@ class PriorRecipe(Trainable):
         encoder = load_pretrained(AutoModelForTextEncoding, text_encoder, **depth)
         with loading(text_encoder):
             tokenizer = AutoTokenizer.from_pretrained(text_encoder, trust_remote_code=False)
+        require_vocabulary(tokenizer, text_encoder)
         channels, self.codec, self.tied_share = self.codec_settings.channels, self.codec_settings.build(), tied_share
         config = expert_config(num_layers, num_heads, head_dim, ffn_dim, channels, encoder.config.d_model)
         self.experts = nn.ModuleList(WanTransformer3DModel(**config) for _ in range(2))

@@ -11,8 +11,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from c2r import C2RAdapterModule, C2RPipeline
 from c2r.cli.main import main
 from c2r.data.clips import ClipDataModule
+from c2r.data.shards import read_index
 from c2r.evaluation.curves import read_curves
-from c2r.files import shipped
+from c2r.files import shipped, write_json
 from c2r.models import attention
 from c2r.models.adapters import AdapterWidths
 from c2r.models.placement import Placement
@@ -181,3 +182,11 @@ def test_kept_attention_is_not_run_again_and_changes_no_gradient(trained, monkey
         results.append((backward.count, module.adapters["0"].fusion.out.weight.grad))
     assert [count for count, _ in results] == [6, 4, 6, 5]
     assert all(torch.equal(gradient, results[0][1]) and gradient.any() for _, gradient in results)
+
+
+def test_a_cache_of_another_prior_needs_the_override(trained, cache, tmp_path, refused):
+    folder, index = shutil.copytree(cache, tmp_path / "cache"), read_index(cache, "cache")
+    write_json(folder / "index.json", index | {"made_with": index["made_with"] | {"prior": "0" * 16}})
+    arguments = tiny.command("fit", "adapter", trained, tmp_path, data__path=folder, trainer__max_steps=1)
+    assert "--model.allow_other_prior true" in refused(*arguments)
+    assert main([*arguments, "--model.allow_other_prior=true"]) == 0

@@ -6,6 +6,7 @@ import pytest
 
 from c2r.cli.main import main
 from c2r.files import shipped
+from c2r.training.config_text import storable
 from c2r.training.launch import read_settings
 from tests import tiny
 
@@ -28,6 +29,16 @@ def test_so_does_one_inside_json_and_in_a_printed_config(tmp_path, capsys):
     (tmp_path / "printed.yaml").write_text(capsys.readouterr().out)
     again = read_settings(["--config", str(tmp_path / "printed.yaml")])
     assert again["model"]["init_args"]["sampling"]["negative_prompt"] == TEXT
+
+
+@pytest.mark.parametrize("text", ["style: ${cartoon}", "[blurry]", "null"])
+def test_a_prompt_is_not_read_as_yaml(text):
+    sampling = read_settings([ADAPTER, "--model.sampling.negative_prompt", text])["model"]["init_args"]["sampling"]
+    assert (sampling["negative_prompt"], sampling["num_inference_steps"]) == (text, 1)
+
+
+def test_a_loggers_key_is_not_stored():
+    assert storable("init_args:\n  api_key: secret\n  name: a\n") == "init_args:\n  api_key: null\n  name: a\n"
 
 
 def test_a_config_file_interpolates_the_environment_and_other_settings(tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save_file
 from c2r import C2RPipeline
 from c2r.cli.main import main
 from c2r.errors import UserError
+from c2r.files import write_json
 from c2r.training.launch import launch
 from tests import tiny
 
@@ -56,5 +57,7 @@ def test_what_would_not_make_a_whole_model_is_refused(apart, tmp_path, refused):
 def test_weights_that_would_load_and_do_nothing_are_named(trained, tmp_path, change):
     model = shutil.copytree(trained / "model", tmp_path / "model")
     save_file(change(load_file(trained / "model/weights.safetensors")), model / "weights.safetensors")
+    manifest = json.loads((model / "c2r.json").read_bytes())
+    write_json(model / "c2r.json", {key: value for key, value in manifest.items() if key != "crc32"})
     with pytest.raises(UserError, match=r'Missing key.*"[01]\.control\.'):
         C2RPipeline.from_pretrained(model)
