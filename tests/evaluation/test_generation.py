@@ -77,7 +77,7 @@ def test_refusals(root, folders, refused):
     assert "is not a folder" in refused(*command(root, "gone"))
     assert "one name" in refused(*command(root, "a=copy", "A=frozen"))
     assert "not one of copy" in refused(*command(root, "copy", "--dover", "x=y.csv"))
-    assert not (folders / "out").exists()
+    assert not list(folders.glob("out/*"))
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,7 @@ def test_at_paper_scale_nothing_trains_and_the_array_command_works(trained, tmp_
     slurm = {"JOB_ID": "9", "ARRAY_JOB_ID": "7", "ARRAY_TASK_ID": "3", "JOB_NUM_NODES": "3", "NTASKS_PER_NODE": "8"}
     variables = {f"SLURM_{key}": value for key, value in slurm.items()} | dict([tasks.split("=")])
     subprocess.run(["bash", *script], env=variables | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}, check=True)
-    model = read_settings((tmp_path / "called").read_text().splitlines()[3:])["model"]["init_args"]
+    model = read_settings((tmp_path / "called").read_text().partition("\nfit\n")[2].splitlines())["model"]["init_args"]
     assert model["export_dir"] == str(tmp_path / "my bridges/1x-lpips") and model["homography"]["strength"] == 1
 
 

@@ -225,7 +225,9 @@ def test_answers_stored_under_the_former_default_are_used_until_their_still_chan
     assert [request["model"] for request in api.requests] == ["gpt-image-2.6-flare"]
 
 
-def test_ctrl_c_with_one_worker_keeps_the_answer_in_flight(api, stills, tmp_path):
+def test_ctrl_c_with_one_worker_keeps_the_answer_in_flight(api, stills, tmp_path, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     assert main(stills("out", "workers=1", "max_samples=1")) == 0
     api.script = {1: signal.SIGINT}
     assert main(stills("out", "workers=1")) == 130
