@@ -14,12 +14,13 @@ from statistics import fmean
 import cv2
 import numpy as np
 
+from c2r.media.decoding.containers import VIDEO_SUFFIXES
 from c2r.media.frames import Frame, crop
-from c2r.media.reading import VIDEO_SUFFIXES, read_frames
+from c2r.media.reading import read_frames
 from c2r.media.shots import CutDetector, thumbnail
-from c2r.prepare.alignment import AlignmentFilter, measure
-from c2r.prepare.looks import LOOKS
-from c2r.prepare.sources import find_sources
+from c2r.prepare.editors.alignment import AlignmentFilter, measure
+from c2r.prepare.editors.filters import LOOKS
+from c2r.prepare.footage.sources import find_sources
 
 WIDTH, HEIGHT = 512, 288
 STILLS_PER_VIDEO = 4

@@ -21,12 +21,12 @@ from lightning import Callback, Trainer
 
 from benchmarks.speed.networks import fill_at_random
 from c2r.cli.quiet import quiet_libraries
-from c2r.models.placement import Placement
-from c2r.models.wan import WanFolder
-from c2r.planning import published
 from c2r.planning.plan import make_plan
+from c2r.priors.wan.empty import PUBLISHED
+from c2r.priors.wan.source import WanSource
+from c2r.runtime.placement import Placement
 from c2r.training import base
-from c2r.training.launch import launch, read_settings
+from c2r.training.launch.launcher import launch, read_settings
 from tests import true_size
 
 ONE_EXPERT = ["--model.expert=high_noise", "--model.runtime.offload_text_encoder=true"]
@@ -72,7 +72,7 @@ def prepare(scratch: Path) -> None:
     true_size.write(scratch, (1280, 720), 81)
     for scale, name in true_size.PRIORS.items():
         for path in scratch.glob(f"{scale}/transformer*/config.json"):
-            path.write_text(json.dumps(json.loads(path.read_bytes()) | published.WAN[name][1]))
+            path.write_text(json.dumps(json.loads(path.read_bytes()) | PUBLISHED[name][0]))
     (scratch / "ready").touch()
 
 
@@ -90,7 +90,7 @@ def measure(scratch: Path, row: Row, options: list[str]) -> dict[str, float]:
     short = [f"--trainer.max_steps={row.num_steps}", "--trainer.limit_val_batches=0", "--model.export_dir=null"]
     with (
         tempfile.TemporaryDirectory() as output,
-        patch.object(WanFolder, "_fill", lambda _wan, _part, weights, _placement: fill_at_random(weights)),
+        patch.object(WanSource, "_fill", lambda _wan, _part, weights, _placement: fill_at_random(weights)),
         patch.object(base, "Placement", lambda *values: dataclasses.replace(Placement(*values), mesh=mesh)),
         patch.object(Trainer, "save_checkpoint"),
     ):

@@ -37,7 +37,7 @@ def main(model: str, renders: str) -> None:
     """Print a line for each render whose first ten windows are one shot."""
     pipeline = C2RPipeline.from_pretrained(model)
     length = pipeline.model.clip.num_frames
-    overlap = Overlap.of(length, pipeline.model.prior.frames_per_latent)
+    overlap = Overlap.of(length, pipeline.model.prior.shape.frames_per_latent)
     stride = overlap.stride(length)
     count = length + (NUM_WINDOWS - 1) * stride
     # A change is at a join if it leads into, through or out of the frames that two windows make afresh.

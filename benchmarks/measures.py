@@ -20,12 +20,12 @@ from c2r import metrics
 from c2r.cli.quiet import quiet_libraries
 from c2r.evaluation import gap
 from c2r.evaluation.videos import Cut, VideoSet
+from c2r.exports.bridge import load_bridge
 from c2r.media.writing import write_video
 from c2r.metrics.base import Clip
-from c2r.models.bridge import Coarsener
 from c2r.models.encoder import DinoEncoder
-from c2r.models.tensors import to_tensor
-from c2r.prepare.looks import LOOKS
+from c2r.prepare.editors.filters import LOOKS
+from c2r.runtime.tensors import to_tensor
 
 SIZE, SHIFT, DELAY, NUM_FRAMES = (320, 192), 32, 4, 17
 
@@ -56,7 +56,7 @@ def rank_alignment(scenes: VideoSet) -> None:
 
 def name_looks(scenes: VideoSet, others: VideoSet, bridge: Path) -> None:
     """The renders are made at the bridge's size, since the filters' lengths are shares of that."""
-    cut = Cut(Coarsener.load(bridge).size, gap.NUM_FRAMES, gap.FPS)
+    cut = Cut(load_bridge(bridge).size, gap.NUM_FRAMES, gap.FPS)
     for look, draw in LOOKS.items():
         with tempfile.TemporaryDirectory() as folder, redirect_stdout(StringIO()):
             for number, (_, frames) in enumerate(scenes.read(cut)):

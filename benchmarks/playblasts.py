@@ -18,9 +18,9 @@ from c2r.cli.main import main
 from c2r.evaluation.videos import Cut
 from c2r.media.frames import Frames
 from c2r.media.reading import probe
-from c2r.world.appearance import APPEARANCES, WORDINGS, Appearance
-from c2r.world.measures import iou
-from c2r.world.scene import Scene, Shot
+from c2r.mini.world.appearance import APPEARANCES, WORDINGS, Appearance
+from c2r.mini.world.measures import iou
+from c2r.mini.world.scene import Scene, Shot
 
 COLOURS = list(WORDINGS["colour"])
 BACKGROUND = len(COLOURS)

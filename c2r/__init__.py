@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from c2r.generation.pipeline import C2RPipeline
-    from c2r.models.loras import Lora
+    from c2r.priors.sampling import Lora
     from c2r.training.adapter import C2RAdapterModule
     from c2r.training.bridge import R2CBridge
 
@@ -14,7 +14,7 @@ __all__ = ["C2RAdapterModule", "C2RPipeline", "Lora", "R2CBridge"]
 _HOMES = {
     "C2RAdapterModule": "c2r.training.adapter",
     "C2RPipeline": "c2r.generation.pipeline",
-    "Lora": "c2r.models.loras",
+    "Lora": "c2r.priors.sampling",
     "R2CBridge": "c2r.training.bridge",
 }
 

@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from c2r import C2RPipeline
 from c2r.cli.quiet import quiet_libraries
-from c2r.demo.showcase import Showcase, world_showcase
+from c2r.mini.demo.showcase import Showcase, world_showcase
 
 PICTURE = Path(__file__).with_name("demo.webp")
 PANEL, GAP, CAPTION = (240, 160), 6, 22

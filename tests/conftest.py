@@ -4,8 +4,9 @@ from hypothesis import settings
 
 from c2r.cli.main import main
 from c2r.files import shipped
-from c2r.prepare.recipes import load_recipe
+from c2r.prepare.engine.config import load_recipe
 from tests import tiny
+from tests.hub import hub  # noqa: F401  (a fixture)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -19,11 +19,13 @@ from torch.distributed.tensor import DTensor
 
 from c2r.cli.main import main
 from c2r.files import shipped
-from c2r.models.blocks import blocks_of
+from c2r.runtime.blocks import blocks_of
 
 ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(shipped(".")), "HF_HUB_OFFLINE": "1"}
 FORKSERVER = multiprocessing.get_context("forkserver")
-FORKSERVER.set_forkserver_preload(["c2r.prepare.clips", "c2r.training.check", "torch.distributed.fsdp", __name__])
+FORKSERVER.set_forkserver_preload(
+    ["c2r.prepare.recipes.clips", "c2r.training.launch.check", "torch.distributed.fsdp", __name__]
+)
 
 
 def start(*arguments, **variables):

@@ -8,9 +8,10 @@ from benchmarks.speed import accelerated
 from benchmarks.speed.__main__ import GPU_ROWS, main
 from benchmarks.speed.race import Race, require
 from c2r.models.adapters import AdapterWidths
-from c2r.models.manifest import ClipShape
+from c2r.models.controlled import ClipShape
 from c2r.models.rae import PublishedDecoder
 from c2r.planning import published
+from c2r.priors.wan.empty import PUBLISHED, UMT5_XXL
 
 
 @pytest.fixture
@@ -18,11 +19,11 @@ def shrunk(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     wan = {"attention_head_dim": 24, "num_attention_heads": 2, "num_layers": 2, "ffn_dim": 32, "patch_size": (1, 2, 2)}
     dino = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2}
-    monkeypatch.setitem(published.WAN, accelerated.A14B, (2, wan))
+    monkeypatch.setitem(PUBLISHED, accelerated.A14B, (wan, 2))
     for key, value in dino.items():
         monkeypatch.setitem(published.TRANSFORMERS[PublishedDecoder.encoder], key, value)
     monkeypatch.setattr(published, "RAE_DECODER", {"dim": 32, "width": 32, "depth": 1, "mlp_width": 32, "window": 16})
-    monkeypatch.setitem(published.UMT5_XXL, "num_layers", 1)
+    monkeypatch.setitem(UMT5_XXL, "num_layers", 1)
     monkeypatch.setattr(accelerated, "WIDTHS", AdapterWidths(8, 8))
     monkeypatch.setattr(accelerated, "CLIPS", dict.fromkeys(accelerated.CLIPS, ClipShape((64, 32), 5, 16)))
 

@@ -24,9 +24,8 @@ from c2r.data.shards import KINDS, ShardReader, read_index, write_index, write_t
 from c2r.files import shipped
 from c2r.media.frames import crop, resize
 from c2r.media.writing import write_video
-from c2r.models.placement import Placement
-from c2r.models.prior import VideoPrior
-from c2r.models.wan import WanFolder
+from c2r.priors.base import PriorShape, open_prior
+from c2r.runtime.placement import Placement
 
 SIZE = (48, 32)
 NUM_FRAMES = 5
@@ -114,7 +113,7 @@ def write_dinov3(folder):
     dino.save_pretrained(folder)
 
 
-def write_rae(folder, **shape):
+def write_rae(folder, **sizes):
     """Write a decoder as RAEv2 publishes it: a pickled state dict with its own names, and its position table."""
     small = {
         "hidden_size": 32,
@@ -122,7 +121,7 @@ def write_rae(folder, **shape):
         "decoder_num_hidden_layers": 2,
         "decoder_intermediate_size": 32,
     }
-    stock = RAEDecoder(**small | shape).eval()
+    stock = RAEDecoder(**small | sizes).eval()
     torch.nn.init.normal_(stock.trainable_cls_token)
     weights = {"decoder_pos_embed": stock.decoder_pos_embed}
     for name, tensor in stock.state_dict().items():
@@ -162,9 +161,9 @@ def write_wan(folder, num_experts=2, num_layers=3):
         latents_mean=[0.3, -0.2, 0.1, 0.0],
         latents_std=[0.5, 2.0, 1.5, 0.25],
     )
-    shape = {"num_attention_heads": 2, "attention_head_dim": 24, "in_channels": 4, "out_channels": 4}
+    sizes = {"num_attention_heads": 2, "attention_head_dim": 24, "in_channels": 4, "out_channels": 4}
     experts = [
-        WanTransformer3DModel(**shape, text_dim=16, freq_dim=16, ffn_dim=32, num_layers=num_layers)
+        WanTransformer3DModel(**sizes, text_dim=16, freq_dim=16, ffn_dim=32, num_layers=num_layers)
         for _ in range(num_experts)
     ]
     scheduler = UniPCMultistepScheduler(prediction_type="flow_prediction", use_flow_sigmas=True, flow_shift=3.0)
@@ -173,7 +172,14 @@ def write_wan(folder, num_experts=2, num_layers=3):
 
 
 def load_prior(folder, dtype=torch.float32):
-    return VideoPrior.load(WanFolder(str(folder)), TEXT_LENGTH, Placement(torch.device("cpu"), dtype))
+    return open_prior(str(folder)).load(Placement(torch.device("cpu"), dtype), TEXT_LENGTH)
+
+
+def shape(width):
+    """Wan's token grid, for adapters of this width."""
+    return PriorShape(
+        1, 1, width, width, 16, 4, frames_per_latent=4, pixels_per_latent=8, patch_size=2, size_multiple=16
+    )
 
 
 def model_options(name, root, is_mini=True):

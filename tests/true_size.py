@@ -7,12 +7,14 @@ from transformers import AutoConfig, AutoModel, AutoModelForTextEncoding
 
 from c2r import R2CBridge
 from c2r.data.samples import pack_clip, pack_pair
+from c2r.exports.bridge import save_bridge
 from c2r.files import shipped
 from c2r.models.bridge import Coarsener
-from c2r.models.precision import best_device
 from c2r.models.rae import PublishedDecoder
 from c2r.planning import published
-from c2r.prepare.looks import LOOKS
+from c2r.prepare.editors.filters import LOOKS
+from c2r.priors.wan.empty import PUBLISHED, UMT5_XXL
+from c2r.runtime.precision import best_device
 from c2r.training.bridge import BridgeLoss
 from tests import tiny
 
@@ -32,10 +34,10 @@ def write(root, size, num_frames, depth=None):
     with best_device():
         dino = AutoConfig.for_model(**published.TRANSFORMERS[PublishedDecoder.encoder], layerscale_value=0.1)
         AutoModel.from_config(dino).save_pretrained(root / "dinov3")
-        text = AutoConfig.for_model(**published.UMT5_XXL | ({"num_layers": depth, "vocab_size": 16} if depth else {}))
+        text = AutoConfig.for_model(**UMT5_XXL | ({"num_layers": depth, "vocab_size": 16} if depth else {}))
         text_encoder = AutoModelForTextEncoding.from_config(text, dtype=torch.bfloat16)
         for scale, name in PRIORS.items():
-            count, config = published.WAN[name]
+            config, count = PUBLISHED[name]
             experts = [WanTransformer3DModel(**config | {"num_layers": depth or 1}).bfloat16() for _ in range(count)]
             scheduler = UniPCMultistepScheduler(prediction_type="flow_prediction", use_flow_sigmas=True)
             parts = (tiny.text_models()[0], text_encoder, AutoencoderKLWan(), scheduler, *experts)
@@ -43,7 +45,7 @@ def write(root, size, num_frames, depth=None):
 
     decoder = PublishedDecoder(source=str(root / "rae"), encoder=str(root / "dinov3"))
     module = R2CBridge(decoder, list(LOOKS), 2048, loss=BridgeLoss(lpips=0))
-    Coarsener(module.bridge, module.decoder, size).save(root / "bridge")
+    save_bridge(Coarsener(module.bridge, module.decoder, size), root / "bridge")
 
     frames = tiny.panning_video(0, num_frames, size)
     clip = pack_clip(frames, 16, "", crf=16)

@@ -55,7 +55,7 @@ def main(arguments: list[str]) -> int:
     if any(rows[name][0] in ("preparing", "loading") for name in names) and not shutil.which("ffmpeg"):
         parser.error("the footage and a baseline need the ffmpeg program; install it")
     if any("mini" in name + rows[name][0] for name in names) and not (options.demo / "report.html").exists():
-        from c2r.demo.run import run_demo
+        from c2r.mini.demo.run import run_demo
 
         run_demo(options.demo)
     accelerated.compile, scratch, status = options.compile, options.output.with_suffix(""), 0

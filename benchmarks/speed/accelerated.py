@@ -11,16 +11,16 @@ from benchmarks.speed.overhead import denoising
 from benchmarks.speed.race import Race, psnr, require
 from c2r.files import shipped
 from c2r.models.adapters import AdapterWidths
-from c2r.models.attention import KeptAttention
-from c2r.models.blocks import blocks_of
-from c2r.models.controlled import ControlledWan
-from c2r.models.manifest import ClipShape
-from c2r.models.precision import best_device, device_precision
+from c2r.models.control import apply_control
+from c2r.models.controlled import ClipShape, ControlledModel
 from c2r.planning.plan import make_plan
+from c2r.runtime.attention import KeptAttention
+from c2r.runtime.blocks import blocks_of
+from c2r.runtime.precision import best_device, device_precision
+from c2r.runtime.settings import Runtime
 from c2r.training.flow import RectifiedFlow
-from c2r.training.launch import read_settings
-from c2r.training.optimizer import MuonAdamW, Optimization
-from c2r.training.runtime import Runtime
+from c2r.training.launch.launcher import read_settings
+from c2r.training.optimizer import Optimization
 
 A14B, WIDTHS = "Wan-AI/Wan2.2-T2V-A14B-Diffusers", AdapterWidths(10240, 2560)
 CLIPS = {"480p": ClipShape((832, 480), 81, 16), "720p": ClipShape((1280, 720), 81, 16)}
@@ -66,7 +66,7 @@ def gpu_step_720p(_scratch: Path, _demo: Path) -> Race:
     return _step("720p", Runtime(offload_activations=True, compile=compile), rounds=1)
 
 
-def _wan(size: str, runtime: Runtime) -> ControlledWan:
+def _wan(size: str, runtime: Runtime) -> ControlledModel:
     model = networks.controlled_wan(A14B, WIDTHS, CLIPS[size])
     runtime.apply(model.adapters["0"].children(), experts=model.prior.experts.values())
     return model
@@ -79,11 +79,11 @@ def _step(size: str, runtime: Runtime, rounds: int) -> Race:
     model, clip = _wan(size, runtime), CLIPS[size]
     (control, text), flow = networks.inputs(model), RectifiedFlow(model.prior, shift=12)
     latents = control.new_empty(1, 16, clip.num_frames // 4 + 1, clip.size[1] // 8, clip.size[0] // 8).normal_()
-    optimizer = MuonAdamW(model.adapters.parameters(), Optimization(learning_rate=0))  # so that all steps are alike
+    optimizer = Optimization(learning_rate=0).build(model.adapters.parameters())  # so that all steps are alike
 
     def step() -> torch.Tensor:
         optimizer.zero_grad()
-        with device_precision(latents.device), model.adapters.steering(model.prior.experts, control):
+        with device_precision(latents.device), apply_control(model.prior, model.adapters, control):
             loss = flow.losses(latents, text, [0], 0)["loss"]
         loss.backward()
         optimizer.step()

@@ -20,8 +20,8 @@ from c2r.data.pairs import PairDataModule
 from c2r.data.seeds import pick_look
 from c2r.data.stream import sample_seed
 from c2r.files import shipped
-from c2r.prepare.looks import LOOKS
-from c2r.prepare.recipes import load_recipe
+from c2r.prepare.editors.filters import LOOKS
+from c2r.prepare.engine.config import load_recipe
 from tests import tiny
 
 SIZE, NUM_FRAMES, NUM_WORKERS = (1280, 720), 81, os.cpu_count() or 1

@@ -12,17 +12,17 @@ import torch
 from benchmarks.speed.race import Race, psnr, require
 from c2r import C2RPipeline
 from c2r.data.shards import ShardReader, read_index
-from c2r.evaluation.curves import read_curves
 from c2r.evaluation.flicker import FlickerTable
+from c2r.evaluation.reports.curves import read_curves
 from c2r.files import shipped
 from c2r.media.frames import Frames
 from c2r.metrics.base import Clip
 from c2r.metrics.flicker import CANNY_THRESHOLDS
-from c2r.models.tensors import to_frames, to_tensor, to_unit
-from c2r.prepare.looks import LOOKS
-from c2r.prepare.recipes import load_recipe
-from c2r.training.launch import launch
-from c2r.world.scene import Scene, Shot
+from c2r.mini.world.scene import Scene, Shot
+from c2r.prepare.editors.filters import LOOKS
+from c2r.prepare.engine.config import load_recipe
+from c2r.runtime.tensors import to_frames, to_tensor, to_unit
+from c2r.training.launch.launcher import launch
 from tests import tiny
 
 NUM_CLIPS, NUM_STEPS = 75, 110

@@ -8,10 +8,9 @@ from benchmarks.speed import networks
 from benchmarks.speed.race import Race, require
 from c2r import C2RPipeline
 from c2r.models.adapters import AdapterWidths
-from c2r.models.controlled import ControlledWan
-from c2r.models.manifest import ClipShape
-from c2r.models.prior import Sampling
-from c2r.models.tensors import to_uint8
+from c2r.models.controlled import ClipShape, ControlledModel
+from c2r.priors.sampling import Sampling
+from c2r.runtime.tensors import to_uint8
 
 WAN_SMALL = "Wan-AI/Wan2.1-T2V-1.3B-Diffusers"
 
@@ -30,7 +29,7 @@ def control_overhead_mini(_scratch: Path, demo: Path) -> Race:
     return denoising(model, 200, 7)
 
 
-def denoising(model: ControlledWan, num_steps: int, rounds: int) -> Race:
+def denoising(model: ControlledModel, num_steps: int, rounds: int) -> Race:
     """Steps of one pass each. The adapters add zeros, so the videos must be the same."""
     (control, text), sampling, clip = networks.inputs(model), Sampling(num_steps, 1.0), model.clip
 

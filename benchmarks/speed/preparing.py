@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks.speed.footage import SOURCES, copies
 from benchmarks.speed.race import Race, psnr, require
 from c2r.files import shipped
-from c2r.prepare.recipes import load_recipe
+from c2r.prepare.engine.config import load_recipe
 from tests import tiny
 
 SECONDS, NUM_COPIES = 81 / 16, 2

@@ -9,7 +9,7 @@ from c2r.files import SHIPPED, require_vacant, shipped, staged
 
 def demo(options: Namespace) -> None:
     """`c2r demo`."""
-    from c2r.demo.run import run_demo
+    from c2r.mini.demo.run import run_demo
 
     run_demo(options.output, options.footage, options.quick)
 
@@ -26,7 +26,7 @@ def configs(options: Namespace) -> None:
 
 def prepare(options: Namespace) -> None:
     """`c2r prepare`."""
-    from c2r.prepare.recipes import load_recipe, parse_part, parse_settings
+    from c2r.prepare.engine.config import load_recipe, parse_part, parse_settings
 
     paths = {name: path for name in ("input", "output") if (path := getattr(options, name))}
     load_recipe(options.config, parse_settings(options.settings) | paths).run(parse_part(options.part))
@@ -41,7 +41,7 @@ def inspect(options: Namespace) -> None:
 
 def train(arguments: Sequence[str]) -> None:
     """`c2r fit`, `validate`, `test` and `predict`."""
-    from c2r.training.launch import launch
+    from c2r.training.launch.launcher import launch
 
     launch(arguments)
 
@@ -55,7 +55,7 @@ def plan(arguments: Sequence[str]) -> None:
 
 def check(arguments: Sequence[str]) -> None:
     """`c2r check`."""
-    from c2r.training.check import check
+    from c2r.training.launch.check import check
 
     check(arguments[1:])
 
@@ -64,7 +64,7 @@ def combine(options: Namespace) -> None:
     """`c2r combine`."""
     require_vacant(options.output)
 
-    from c2r.models.combining import combine
+    from c2r.exports.merge_experts import combine
 
     combine(options.exports[0], options.exports[1], options.output)
     print(options.output)
@@ -72,7 +72,7 @@ def combine(options: Namespace) -> None:
 
 def import_c2r(options: Namespace) -> None:
     """`c2r import-c2r`."""
-    from c2r.models.predecessor import import_c2r
+    from c2r.priors.wan.predecessor import import_c2r
 
     import_c2r(options.source, options.output, options.base, options.encoder)
     print(options.output)

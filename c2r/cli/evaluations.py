@@ -66,7 +66,7 @@ def _evaluate(name: str, score: Callable[[Namespace], None], options: Namespace)
 def _flicker(options: Namespace) -> None:
     from c2r.evaluation.flicker import FlickerTable, name_bridges
     from c2r.evaluation.videos import Cut, VideoSet
-    from c2r.models.exports import locate_export
+    from c2r.exports.format import locate_export
 
     videos, cut = VideoSet(options.videos, options.max_videos), Cut(options.size, options.frames)
     bridges = name_bridges([locate_export(bridge) for bridge in options.bridge])
@@ -77,7 +77,7 @@ def _flicker(options: Namespace) -> None:
 def _gap(options: Namespace) -> None:
     from c2r.evaluation.gap import evaluate_gap
     from c2r.evaluation.videos import VideoSet
-    from c2r.models.exports import locate_export
+    from c2r.exports.format import locate_export
 
     videos, renders = (VideoSet(path, options.max_videos) for path in (options.videos, options.renders))
     evaluate_gap(locate_export(options.bridge), videos, renders, options.output)

@@ -52,7 +52,7 @@ def _export(options: Namespace) -> None:
     require_writable(options.output)
 
     from c2r.evaluation.transfer import PairExport
-    from c2r.models.exports import locate_export
+    from c2r.exports.format import locate_export
 
     choices = (options.trainer, options.size, options.frames, options.look, options.prompt, options.max_videos)
     with claimed(options.output):
@@ -60,7 +60,7 @@ def _export(options: Namespace) -> None:
 
 
 def _table(options: Namespace) -> None:
-    from c2r.experiments.flicker import FlickerExperiment
+    from c2r.mini.experiments.flicker import FlickerExperiment
 
     own = (options.footage, options.pairs, options.look, options.bridges, options.config)
     with claimed(options.output / "flicker.json"):
@@ -68,7 +68,7 @@ def _table(options: Namespace) -> None:
 
 
 def _study(options: Namespace) -> None:
-    from c2r.experiments.study import Study
+    from c2r.mini.experiments.study import Study
 
     with claimed(options.output / "study.json"):
         Study(options.output, options.footage, options.config).complete()

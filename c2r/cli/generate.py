@@ -15,15 +15,15 @@ from c2r.cli.ranks import ending_together, gpu_group, use_own_gpu
 from c2r.console import say
 from c2r.errors import UserError, one_line
 from c2r.files import claimed, require_vacant
-from c2r.generation.comparing import comparison_record, side_by_side
+from c2r.generation.comparison import comparison_record, side_by_side
 from c2r.generation.inputs import CoarseInput
 from c2r.generation.options import GenerationOptions
 from c2r.media.captions import Captions
 from c2r.media.outputs import check_output, count_frames, file_ids, read_record, require_generated, require_not_input
 
 if TYPE_CHECKING:
+    from c2r.exports.model import ModelExport
     from c2r.generation.pipeline import C2RPipeline
-    from c2r.models.manifest import ModelExport
 
 OVERWRITE = "choose another output or add --overwrite"
 ANY_RATE = 16
@@ -51,7 +51,7 @@ def load_pipeline(args: Namespace, context_parallel: bool = False) -> "C2RPipeli
 
 
 def _load_options(args: Namespace) -> dict[str, Any]:
-    from c2r.models.loras import Lora
+    from c2r.priors.sampling import Lora
 
     loras = [Lora(*lora) for lora in args.loras or ()]
     return {name: getattr(args, name) for name in ("prior", "allow_other_prior", "preset", "offload", "fp8")} | {
@@ -159,7 +159,7 @@ def _write(pipeline: "C2RPipeline", job: Job, prompt: str, options: GenerationOp
 
 def _open_model(args: Namespace) -> tuple["ModelExport", dict[str, Any]]:
     """Return the export, and its part of each video's record."""
-    from c2r.generation.loading import LoadOptions
+    from c2r.generation.load_options import LoadOptions
     from c2r.generation.records import model_record
 
     load_options = LoadOptions(**_load_options(args))

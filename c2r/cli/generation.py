@@ -9,6 +9,7 @@ from typing import Any
 
 from c2r.cli.arguments import positive
 from c2r.errors import UserError
+from c2r.exports.bridge import load_bridge
 
 INPUT = "a video, an image or a folder of frames"
 OUTPUT = "an .mp4, .mov or .mkv; without a suffix, a folder of PNG frames"
@@ -131,18 +132,17 @@ def _coarsen(options: Namespace) -> None:
         if not options.overwrite:
             require_vacant(options.output, OVERWRITE)
 
+        from c2r.exports.format import locate_export
         from c2r.generation.coarsen import coarsen
-        from c2r.models.bridge import Coarsener
-        from c2r.models.exports import locate_export
-        from c2r.models.precision import best_device
+        from c2r.runtime.precision import best_device
 
-        coarsener = Coarsener.load(locate_export(options.bridge)).to(best_device())
+        coarsener = load_bridge(locate_export(options.bridge)).to(best_device())
         frames = coarsen(coarsener, real.source, options.look, real.info.fps, show_progress=True)
         Video(frames, real.info.fps, real.sound).save(options.output, options.overwrite)
     print(options.output)
 
 
 def _push(options: Namespace) -> None:
-    from c2r.models.publishing import push_export
+    from c2r.exports.hub import push_export
 
     print(push_export(options.export, options.repository, options.public, options.encoder, options.prior))

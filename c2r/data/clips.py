@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from jsonargparse.typing import ClosedUnitInterval
 from torch import Tensor
 
-from c2r.data.loading import ShardDataModule
+from c2r.data.datamodule import ShardDataModule
 from c2r.data.seeds import pick
 from c2r.data.shards import Sample, Split
 from c2r.data.stream import Batch, Examples, Mixed

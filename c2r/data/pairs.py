@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from jsonargparse.typing import PositiveInt
 
-from c2r.data.loading import ShardDataModule
+from c2r.data.datamodule import ShardDataModule
 from c2r.data.samples import looks_of
 from c2r.data.seeds import derive_seed, pick_look
 from c2r.data.shards import Sample, Split

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from c2r.evaluation.intervals import Estimate, estimate
-from c2r.evaluation.reports import Showing, write_results
-from c2r.evaluation.tables import Column, Table
+from c2r.evaluation.reports.intervals import Estimate, estimate
+from c2r.evaluation.reports.pages import Showing, write_results
+from c2r.evaluation.reports.tables import Column, Table
 
 type Scores = dict[str, dict[str, dict[str, float]]]
 """By video, method and measure. One that is undefined is NaN, or left out."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from c2r.errors import UserError
-from c2r.evaluation.tables import Column
+from c2r.evaluation.reports.tables import Column
 from c2r.media.finding import path_key
 from c2r.media.tables import read_rows
 

@@ -3,10 +3,10 @@
 import torch
 from torchmetrics.functional.image import peak_signal_noise_ratio
 
-from c2r.evaluation.tables import Column
+from c2r.evaluation.reports.tables import Column
 from c2r.media.frames import Frames
-from c2r.models.perceptual import Perceptual
-from c2r.models.tensors import to_tensor, to_unit
+from c2r.metrics.perceptual import Perceptual
+from c2r.runtime.tensors import to_tensor, to_unit
 
 LPIPS_STRIDE = 7
 """LPIPS is taken on every seventh frame. Seven is prime to four, so it meets every place in a latent frame."""

@@ -13,19 +13,19 @@ from c2r.data.pairs import PairDataModule
 from c2r.errors import UserError
 from c2r.evaluation import paper
 from c2r.evaluation.fidelity import FIDELITY_COLUMNS, fidelity
-from c2r.evaluation.intervals import estimate
-from c2r.evaluation.reports import Showing, showing, write_results
-from c2r.evaluation.tables import Column, Table
+from c2r.evaluation.reports.intervals import estimate
+from c2r.evaluation.reports.pages import Showing, showing, write_results
+from c2r.evaluation.reports.tables import Column, Table
 from c2r.evaluation.videos import Cut, VideoSet
+from c2r.exports.bridge import load_bridge
 from c2r.media.frames import Frames, Size
 from c2r.metrics import BoundaryDice, MotionError, PerceptualFlicker, SmoothedFlicker
 from c2r.metrics.base import Clip
 from c2r.metrics.flow import choose_flow
-from c2r.models.bridge import Coarsener
-from c2r.models.perceptual import VGG_WEIGHTS, Perceptual
-from c2r.models.precision import best_device
-from c2r.models.tensors import to_frames, to_tensor
-from c2r.prepare.looks import LOOKS
+from c2r.metrics.perceptual import VGG_WEIGHTS, Perceptual
+from c2r.prepare.editors.filters import LOOKS
+from c2r.runtime.precision import best_device
+from c2r.runtime.tensors import to_frames, to_tensor
 
 TRUE_COARSE = "true coarse"
 NUM_SHOWN, MAX_PAIRS = 12, 1000
@@ -67,7 +67,7 @@ class FlickerTable:
     ) -> None:
         """`look` is by default the first bridge's first. `flow` is `dis` or `raft`."""
         self.device, self.flow_name = best_device(), flow.upper()
-        self.bridges = {name: Coarsener.load(folder).to(self.device) for name, folder in bridges.items()}
+        self.bridges = {name: load_bridge(folder).to(self.device) for name, folder in bridges.items()}
         self.look = look or next(iter(self.bridges.values())).looks[0]
         for name, bridge in self.bridges.items():
             if self.look not in bridge.looks:

@@ -4,16 +4,16 @@ from collections import defaultdict
 from pathlib import Path
 
 from c2r.errors import UserError
-from c2r.evaluation.reports import write_results
-from c2r.evaluation.tables import Column, Table
+from c2r.evaluation.reports.pages import write_results
+from c2r.evaluation.reports.tables import Column, Table
 from c2r.evaluation.videos import Cut, VideoSet
+from c2r.exports.bridge import load_bridge
 from c2r.media.frames import Frame, Frames
 from c2r.media.sheets import strip, write_sheet
 from c2r.metrics.frechet import Moments, frechet_distance
-from c2r.models.bridge import Coarsener
 from c2r.models.encoder import DinoEncoder
-from c2r.models.precision import best_device
-from c2r.models.tensors import to_frames, to_tensor
+from c2r.runtime.precision import best_device
+from c2r.runtime.tensors import to_frames, to_tensor
 
 NUM_FRAMES, FPS = 8, 2
 """Neighbouring frames would add little but time."""
@@ -24,7 +24,7 @@ HALVES, REAL = "two halves of the renders", "real footage"
 def evaluate_gap(bridge: Path, videos: VideoSet, renders: VideoSet, output: Path) -> None:
     """Print the distances, and write `gap.*` in `output`."""
     device = best_device()
-    coarsener = Coarsener.load(bridge).to(device)
+    coarsener = load_bridge(bridge).to(device)
     encoder = DinoEncoder.from_description(coarsener.decoder.encoder).to(device)
     cut = Cut(coarsener.size, NUM_FRAMES, FPS)
     moments: dict[str, Moments] = defaultdict(Moments)

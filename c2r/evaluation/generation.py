@@ -11,8 +11,8 @@ from c2r.errors import UserError
 from c2r.evaluation.comparison import Scores, write_comparison
 from c2r.evaluation.external import TOOLS
 from c2r.evaluation.methods import Case, find_cases
-from c2r.evaluation.reports import Showing, showing
-from c2r.evaluation.tables import Column
+from c2r.evaluation.reports.pages import Showing, showing
+from c2r.evaluation.reports.tables import Column
 from c2r.evaluation.transfer import INSTRUCTION
 from c2r.evaluation.videos import Cut
 from c2r.files import csv_text, write_text
@@ -21,12 +21,12 @@ from c2r.metrics.alignment import DinoDisplacement, FlowAgreement
 from c2r.metrics.base import Clip, VideoMetric
 from c2r.metrics.camera import CameraRotationError, CameraTranslationError
 from c2r.metrics.flow import choose_flow
+from c2r.metrics.frame_encoder import FrameEncoder
 from c2r.metrics.quality import REALISM_QUESTION, BackgroundConsistency, Realism, SubjectConsistency
-from c2r.models.captioner import VisionLanguageModel
 from c2r.models.encoder import DinoEncoder
-from c2r.models.frame_encoder import FrameEncoder
-from c2r.models.precision import best_device
-from c2r.models.tensors import to_tensor
+from c2r.prepare.footage.captioner import VisionLanguageModel
+from c2r.runtime.precision import best_device
+from c2r.runtime.tensors import to_tensor
 
 VBENCH_ENCODERS = ("facebook/dino-vitb16", "openai/clip-vit-base-patch32")
 CELL, NUM_SHOWN, MAX_ANSWER_TOKENS = 16, 12, 16

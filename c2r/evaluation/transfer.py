@@ -10,18 +10,18 @@ from c2r.data.clips import ClipDataModule
 from c2r.data.seeds import derive_seed, pick_look
 from c2r.data.shards import INDEX
 from c2r.errors import UserError
+from c2r.exports.bridge import load_bridge
+from c2r.exports.tensor_names import stable_parameters
 from c2r.files import clear_leftovers, csv_text, require_vacant, write_json, write_text
 from c2r.generation.coarsen import coarsen
 from c2r.media.finding import find_videos
 from c2r.media.frames import Size, resize
 from c2r.media.writing import write_video
-from c2r.models.bridge import Coarsener
-from c2r.models.precision import best_device
-from c2r.models.pretrained import fingerprint
-from c2r.models.tensor_names import stable_parameters
-from c2r.models.tensors import to_frames
-from c2r.prepare.clips import ClipRecipe
-from c2r.prepare.stamps import content_hash
+from c2r.prepare.engine.stamps import content_hash
+from c2r.prepare.recipes.clips import ClipRecipe
+from c2r.runtime.precision import best_device
+from c2r.runtime.pretrained import fingerprint
+from c2r.runtime.tensors import to_frames
 
 NUM_FRAMES = {"vace": 81, "editto": 73}
 INSTRUCTION = "Turn this into photorealistic footage."
@@ -46,7 +46,7 @@ class PairExport:
         """Work in `OUTPUT.partial`, which a second run picks up, and rename it when it is whole."""
         num_frames, coarsener = (
             self.num_frames or NUM_FRAMES[self.trainer],
-            Coarsener.load(self.bridge).to(best_device()),
+            load_bridge(self.bridge).to(best_device()),
         )
         if num_frames % 4 != 1 or self.size[0] % 16 or self.size[1] % 16:
             raise UserError(

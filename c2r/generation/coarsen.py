@@ -10,7 +10,7 @@ from c2r.media.frames import Frame, fit_size, resize
 from c2r.media.video import OpenVideo, VideoSource
 from c2r.models.bridge import Coarsener
 from c2r.models.encoder import FRAMES_PER_PASS
-from c2r.models.tensors import to_frames, to_tensor
+from c2r.runtime.tensors import to_frames, to_tensor
 
 
 def coarsen(

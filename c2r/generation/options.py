@@ -21,7 +21,7 @@ class GenerationOptions:
         guidance_scale: Classifier-free guidance; 1 turns it off.
         shift: The shift of the noise levels. By default the model's, lowered if there are too few steps for it.
         seed: Decides the noise.
-        strength: How much of the adapters' effect is applied. At 0 Wan runs alone.
+        strength: How much of the adapters' effect is applied. At 0 the prior runs alone.
         control_range: The part of the steps that are controlled, from 0 (the first) to 1.
         mask: An image, or a video as long as the input. Control applies where it is white.
         fps: The rate of a frame folder or an array. By default, the model's.

@@ -8,17 +8,17 @@ import numpy as np
 import torch
 
 from c2r.console import progress, say_once
-from c2r.errors import UserError
 from c2r.generation.frames import generate_frames
 from c2r.generation.inputs import CoarseInput
-from c2r.generation.loading import LoadOptions
+from c2r.generation.load_options import LoadOptions
+from c2r.generation.methods.c2r import C2RMethod
 from c2r.generation.options import GenerationOptions
 from c2r.generation.presets import STEPS, choose_sampling, fitted_shift
 from c2r.generation.records import model_record, video_record
 from c2r.media.frames import Frame, Frames
 from c2r.media.video import Video, VideoSource
-from c2r.models.controlled import ControlledWan
-from c2r.models.prior import Sampling
+from c2r.models.controlled import ControlledModel
+from c2r.priors.sampling import Sampling
 
 
 class C2RPipeline:
@@ -29,7 +29,7 @@ class C2RPipeline:
         >>> pipeline("blockout.mp4", prompt="a living room").save("out.mp4")
     """
 
-    def __init__(self, model: ControlledWan, /, preset: str | None = None, **record: Any) -> None:
+    def __init__(self, model: ControlledModel, /, preset: str | None = None, **record: Any) -> None:
         """`record` goes into each video's metadata."""
         self.model, self.preset, self.record = model, preset, record | {"preset": preset}
         self.fps = model.clip.fps
@@ -79,9 +79,9 @@ class C2RPipeline:
         coarse = CoarseInput(video, settings, self.fps)
         sampling = choose_sampling(self.model.sampling, preset, settings)
         if settings.shift is None and preset != "lightning":  # whose LoRA was trained at one shift
-            sampling.shift = fitted_shift(self.model.sampling, self.model.prior.scheduler, sampling.num_inference_steps)
+            sampling.shift = fitted_shift(self.model.sampling, self.model.prior.shift, sampling.num_inference_steps)
         _report_unused(settings, sampling, preset)
-        frames = _explaining_memory(generate_frames(self.model, coarse, prompt, settings, sampling, on_progress))
+        frames = generate_frames(C2RMethod(self.model, prompt, settings, sampling), coarse, settings, on_progress)
         if show_progress:
             frames = progress(frames, "Generating", coarse.num_frames)
         record = video_record(coarse, prompt, settings, sampling) | self.record if settings.record else {}
@@ -103,10 +103,3 @@ def _report_unused(options: GenerationOptions, sampling: Sampling, preset: str |
         say_once("The mask and the control range are not used, since control is off; give a strength above 0.")
     elif not any(start <= step / num_steps < end for step in range(num_steps)):
         say_once(f"The input is not used: the control range {start:g} to {end:g} holds none of the {num_steps} steps.")
-
-
-def _explaining_memory(frames: Iterator[Frame]) -> Iterator[Frame]:
-    try:
-        yield from frames
-    except torch.OutOfMemoryError as error:
-        raise UserError("The GPU ran out of memory; free some, or add --offload blocks or --fp8.") from error

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from c2r.exports.format import MANIFEST, WEIGHTS
+from c2r.exports.model import ModelExport
 from c2r.generation.inputs import CoarseInput
-from c2r.generation.loading import LoadOptions
+from c2r.generation.load_options import LoadOptions
 from c2r.generation.options import GenerationOptions
 from c2r.media.sequences import FrameFolder
 from c2r.media.video import OpenVideo
-from c2r.models.exports import MANIFEST, WEIGHTS
-from c2r.models.manifest import ModelExport
-from c2r.models.prior import Sampling
+from c2r.priors.sampling import Sampling
 
 
 def model_record(name: str | os.PathLike[str], export: ModelExport, options: LoadOptions) -> dict[str, Any]:
@@ -26,7 +26,7 @@ def model_record(name: str | os.PathLike[str], export: ModelExport, options: Loa
     return {
         "model": export.folder.resolve().name if export.folder == Path(name) else name,
         "weights": _hash_files(export.folder / MANIFEST, export.folder / WEIGHTS),
-        "prior": export.wan.fingerprint,
+        "prior": export.prior.fingerprint,
         "preset": options.preset,
         "loras": [
             dataclasses.asdict(lora) | {"source": Path(lora.source).name, "weights": _hash_files(lora.file())}

@@ -17,7 +17,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from c2r.errors import UserError
-from c2r.generation.comparing import side_by_side
+from c2r.generation.comparison import side_by_side
 from c2r.generation.inputs import CoarseInput
 from c2r.generation.options import SEED, GenerationOptions
 from c2r.generation.pipeline import C2RPipeline

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from c2r.console import say_once
 from c2r.errors import UserError
-from c2r.media.reading import VIDEO_SUFFIXES
+from c2r.media.decoding.containers import VIDEO_SUFFIXES
 from c2r.media.sequences import animations, frame_number
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from c2r.errors import UserError
 from c2r.files import require_vacant, require_writable
-from c2r.media.containers import opened
+from c2r.media.decoding.containers import opened
 from c2r.media.reading import probe
 from c2r.media.writing import RECORD, container_for, require_frame_folder
 

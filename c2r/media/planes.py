@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 from av.video.reformatter import ChromaLocation, ColorRange, Colorspace, Interpolation, VideoReformatter
 
+from c2r.media.decoding.pixels import Orientation, is_plain, to_rgb
 from c2r.media.frames import Frame, Size, crop_box, resize, size_of
-from c2r.media.pixels import Orientation, is_plain, to_rgb
 
 _RED, _BLUE = 0.2126, 0.0722
 _LUMA = np.array([_RED, 1 - _RED - _BLUE, _BLUE])

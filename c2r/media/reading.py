@@ -15,16 +15,24 @@ from av.video.reformatter import VideoReformatter
 
 from c2r.console import say_once
 from c2r.errors import UserError
-from c2r.media.containers import VIDEO_SUFFIXES as VIDEO_SUFFIXES
-from c2r.media.containers import decoder_for, name_of, opened
+from c2r.media.decoding.containers import VIDEO_SUFFIXES as VIDEO_SUFFIXES
+from c2r.media.decoding.containers import decoder_for, name_of, opened
+from c2r.media.decoding.images import IMAGE_SUFFIXES as IMAGE_SUFFIXES
+from c2r.media.decoding.images import is_image, measure_image, read_image
+from c2r.media.decoding.pixels import Orientation, assume_colorspace, to_rgb
+from c2r.media.decoding.timing import (
+    continuous,
+    end_time,
+    first_pictures,
+    is_format,
+    num_frames,
+    stated_duration,
+    timed_frames,
+)
+from c2r.media.decoding.truncation import require_whole
 from c2r.media.frames import Frame, Size, resize, size_of
-from c2r.media.images import IMAGE_SUFFIXES as IMAGE_SUFFIXES
-from c2r.media.images import is_image, measure_image, read_image
-from c2r.media.pixels import Orientation, assume_colorspace, to_rgb
 from c2r.media.planes import Planes, rgb_to_planes, to_planes
 from c2r.media.sequences import FrameFolder
-from c2r.media.timing import continuous, end_time, first_pictures, is_format, num_frames, stated_duration, timed_frames
-from c2r.media.truncation import require_whole
 
 type Readable = Path | bytes | FrameFolder
 """A video or image file, its content, or a folder of frames."""

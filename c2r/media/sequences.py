@@ -11,7 +11,7 @@ from pathlib import Path
 
 from c2r.console import say_once
 from c2r.errors import UserError
-from c2r.media.images import ANIMATION_SUFFIXES, IMAGE_SUFFIXES, is_animated
+from c2r.media.decoding.images import ANIMATION_SUFFIXES, IMAGE_SUFFIXES, is_animated
 
 FRAME_SUFFIXES = IMAGE_SUFFIXES | {".dpx", ".exr"}
 

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from c2r.console import say_once
 from c2r.errors import UserError
-from c2r.media.containers import opened
-from c2r.media.images import is_image
-from c2r.media.timing import continuous, first_pictures, is_format
+from c2r.media.decoding.containers import opened
+from c2r.media.decoding.images import is_image
+from c2r.media.decoding.timing import continuous, first_pictures, is_format
 
 RATE = 48_000
 BITS_PER_CHANNEL = 96_000

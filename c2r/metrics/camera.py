@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from c2r.metrics.base import Clip, VideoMetric
-from c2r.models.tensors import to_frames
+from c2r.runtime.tensors import to_frames
 
 SEGMENT = 8
 """Frames between the two views of a pose: half a second, enough for parallax, yet most corners stay in sight."""

@@ -13,8 +13,8 @@ from torch import Tensor
 
 from c2r.metrics.base import Clip, VideoMetric
 from c2r.metrics.flow import Flow, carry, dis_flow
-from c2r.models.perceptual import Perceptual
-from c2r.models.tensors import to_frames, to_unit
+from c2r.metrics.perceptual import Perceptual
+from c2r.runtime.tensors import to_frames, to_unit
 
 STILL_LPIPS, STILL_LEVELS = 1e-3, 0.1
 """A smaller change between frames, in LPIPS and in levels of 255, counts as this much, so that stills score 1."""

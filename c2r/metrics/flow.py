@@ -10,9 +10,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from c2r.errors import UserError
-from c2r.models.precision import best_device
-from c2r.models.pretrained import loading
-from c2r.models.tensors import to_frames, to_unit
+from c2r.runtime.precision import best_device
+from c2r.runtime.pretrained import loading
+from c2r.runtime.tensors import to_frames, to_unit
 
 type Flow = Callable[[Tensor], Tensor]
 """Maps uint8 (frames, 3, height, width) to (frames − 1, height, width, 2): for each pixel of each frame but the first,

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from c2r.media.frames import Frame
 from c2r.metrics.base import Clip, VideoMetric
-from c2r.models.frame_encoder import FrameEncoder
-from c2r.models.tensors import to_frames
+from c2r.metrics.frame_encoder import FrameEncoder
+from c2r.runtime.tensors import to_frames
 
 REALISM_QUESTION = (
     "These are frames of one video. How realistic is it, from 0 (plainly computer graphics or a drawing) "

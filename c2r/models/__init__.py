@@ -1,1 +1,1 @@
-"""Plain networks, and how they are saved and loaded."""
+"""The paper's networks: the encoder, the pixel decoders, the bridge and the adapters."""

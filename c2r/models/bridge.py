@@ -1,21 +1,17 @@
 """The bridge: from a real image to the features of its coarse twin, and on to pseudo-coarse pixels."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Self
 
 import torch
 from torch import Tensor, nn
 
 from c2r.errors import UserError
-from c2r.models.decoder import PixelDecoder, draw, load_decoder, save_decoder
+from c2r.models.decoder import PixelDecoder, decode_features
 from c2r.models.encoder import FRAMES_PER_PASS, DinoEncoder
-from c2r.models.exports import load_weights, read_export, write_export
 from c2r.models.layers import ContextShape, ZeroMLP, grid_context
-from c2r.models.palette import snap
-from c2r.models.precision import device_precision
-from c2r.models.tensor_names import stable_state_dict
-from c2r.models.tensors import to_unit
+from c2r.plugins import load_plugin
+from c2r.runtime.precision import device_precision
+from c2r.runtime.tensors import to_unit
 
 
 class Bridge(nn.Module):
@@ -85,39 +81,8 @@ class Coarsener(nn.Module):
         """Map uint8 (frames, 3, height, width) to the same. An actual coarse video has 8 bits too."""
         with device_precision(real.device):
             parts = [
-                draw(self.decoder, self.bridge(to_unit(part).contiguous(), [look] * len(part)))
+                decode_features(self.decoder, self.bridge(to_unit(part).contiguous(), [look] * len(part)))
                 for part in real.split(FRAMES_PER_PASS)
             ]
-        return snap(torch.cat(parts), self.bridge.palettes[self.bridge.index(look)])
-
-    def save(self, folder: Path) -> None:
-        """Export the bridge, with a copy of its decoder."""
-        shape = {
-            "looks": self.looks,
-            "head_width": self.bridge.head_width,
-            "num_colours": self.bridge.palettes.shape[1],
-            "context": self.bridge.context_shape,
-        }
-        with write_export(
-            folder,
-            "bridge",
-            stable_state_dict(self.bridge),
-            shape=shape,
-            size=self.size,
-            recipe=self.recipe,
-            encoder=self.decoder.encoder,
-            licences=self.decoder.licences,
-        ) as partial:
-            save_decoder(self.decoder, partial / "decoder")
-
-    @classmethod
-    def load(cls, folder: Path) -> Self:
-        """Load an export, frozen."""
-        manifest = read_export(folder, "bridge")
-        decoder = load_decoder(folder / "decoder")
-        if decoder.encoder != manifest["encoder"]:
-            raise UserError(f"{folder / 'decoder'} reads another encoder's features; restore the bridge's own.")
-        shape = manifest["shape"] | {"context": ContextShape.described(manifest["shape"]["context"])}
-        bridge = Bridge(DinoEncoder.from_description(manifest["encoder"]), **shape)
-        load_weights(bridge, folder)
-        return cls(bridge, decoder, tuple(manifest["size"]), manifest["recipe"]).requires_grad_(False).eval()
+        frames, palette = torch.cat(parts), self.bridge.palettes[self.bridge.index(look)]
+        return load_plugin("aids", "snap_to_palette")(frames, palette) if len(palette) else frames

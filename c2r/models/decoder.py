@@ -1,46 +1,55 @@
-"""Run, save and load either kind of pixel decoder. Each records the encoder whose features it reads."""
+"""Pixel decoders, from DINO features to images: a small one to train, or RAEv2's published ones."""
 
-from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+import torch.nn.functional as F
+from torch import Tensor, nn
 
-from c2r.models.conv_decoder import ConvDecoder
 from c2r.models.encoder import FRAMES_PER_PASS
-from c2r.models.exports import load_weights, read_export, write_export
-from c2r.models.precision import device_precision
-from c2r.models.rae import PublishedDecoder, WindowedDecoder
-from c2r.models.tensors import to_uint8
+from c2r.models.rae import WindowedDecoder
+from c2r.runtime.precision import device_precision
+from c2r.runtime.tensors import to_uint8
+
+
+class _Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first = nn.Conv2d(width, width, 3, padding=1)
+        self.second = nn.Conv2d(width, width, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.second(F.gelu(self.first(x)))
+
+
+class ConvDecoder(nn.Module):
+    """A small convolutional decoder, for encoders that have no published one."""
+
+    architecture = "conv"
+
+    def __init__(self, encoder: dict[str, Any], licences: dict[str, str], dim: int, width: int, depth: int) -> None:
+        super().__init__()
+        self.encoder, self.licences, self.shape = encoder, licences, {"dim": dim, "width": width, "depth": depth}
+        self.layers = nn.Sequential(
+            nn.Conv2d(dim, width, 1),
+            *(_Residual(width) for _ in range(depth)),
+            nn.Conv2d(width, 4 * width // 2, 1),
+            nn.PixelShuffle(2),
+            *(_Residual(width // 2) for _ in range(depth)),
+            nn.Conv2d(width // 2, 3 * (encoder["cell"] // 2) ** 2, 3, padding=1),
+            nn.PixelShuffle(encoder["cell"] // 2),
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        """Map (batch, rows, columns, dim) to (batch, 3, height, width), about [0, 1] and not clipped."""
+        return self.layers(features.permute(0, 3, 1, 2)).float() + 0.5
+
 
 type PixelDecoder = ConvDecoder | WindowedDecoder
 
 
 @torch.no_grad()
-def draw(decoder: PixelDecoder, features: Tensor) -> Tensor:
+def decode_features(decoder: PixelDecoder, features: Tensor) -> Tensor:
     """Map (frames, rows, columns, dim) to uint8 (frames, 3, height, width)."""
     with device_precision(features.device):
         return torch.cat([to_uint8(decoder(part.float())) for part in features.split(FRAMES_PER_PASS)])
-
-
-def save_decoder(decoder: PixelDecoder, folder: Path) -> None:
-    """Export."""
-    described = {name: getattr(decoder, name) for name in ("architecture", "encoder", "shape", "licences")}
-    with write_export(folder, "decoder", decoder.state_dict(), **described):
-        pass
-
-
-def empty_decoder(manifest: dict[str, Any]) -> PixelDecoder:
-    """Build the frozen decoder that a manifest describes, on the meta device."""
-    kind = WindowedDecoder if manifest["architecture"] == WindowedDecoder.architecture else ConvDecoder
-    with torch.device("meta"):
-        return kind(manifest["encoder"], manifest["licences"], **manifest["shape"]).requires_grad_(False).eval()
-
-
-def load_decoder(source: Path | PublishedDecoder) -> PixelDecoder:
-    """Load an export or a published decoder, frozen."""
-    if isinstance(source, PublishedDecoder):
-        return WindowedDecoder.from_published(source)
-    decoder = empty_decoder(read_export(Path(source), "decoder")).to_empty(device="cpu")
-    load_weights(decoder, Path(source))
-    return decoder

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel
 
 from c2r.errors import UserError
-from c2r.models.blocks import blocks_of
-from c2r.models.precision import device_precision
-from c2r.models.pretrained import fingerprint, load_pretrained, loading, locator
-from c2r.models.tensors import to_unit
+from c2r.runtime.blocks import blocks_of
+from c2r.runtime.precision import device_precision
+from c2r.runtime.pretrained import fingerprint, load_pretrained, loading, locator
+from c2r.runtime.tensors import to_unit
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)

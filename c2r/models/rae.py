@@ -13,10 +13,9 @@ from torch import Tensor
 
 from c2r.errors import UserError, one_line
 from c2r.models.encoder import DinoEncoder, EncoderSpec
-from c2r.models.exports import licences
-from c2r.models.hub import download
-from c2r.models.integrity import require_not_zeroed
-from c2r.models.pretrained import loading
+from c2r.runtime.hub import download
+from c2r.runtime.integrity import require_not_zeroed
+from c2r.runtime.pretrained import loading
 
 PATCH_SIZE = 16
 _BLOCKS = {"k1": [23], "k7": list(range(11, 24, 2)), "k23": list(range(1, 24))}
@@ -105,14 +104,14 @@ class WindowedDecoder(RAEDecoder):
         self.shape = sizes | {"window": window, "overlap": overlap}
 
     @classmethod
-    def from_published(cls, published: PublishedDecoder) -> Self:
-        """Load the original file, frozen."""
+    def from_published(cls, published: PublishedDecoder, licences: dict[str, str]) -> Self:
+        """Load the original file, frozen. `licences` are those of its encoder."""
         encoder = DinoEncoder(published.features())
         weights, shape = published.read()
         require_not_zeroed(published.source, weights)
         if shape["dim"] != encoder.dim:
             raise UserError(f"{published.encoder} is {encoder.dim} wide, not {shape['dim']}; give DINOv3-L/16.")
-        inherited = licences(published.encoder) | {"RAEv2": "CC BY-NC 4.0"}
+        inherited = licences | {"RAEv2": "CC BY-NC 4.0"}
         with torch.device("meta"):
             decoder = cls(encoder.describe(), inherited, **shape)
         try:

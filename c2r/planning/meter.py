@@ -14,7 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import flop_registry
 
-from c2r.models import blocks
+from c2r.runtime import blocks
 
 
 @dataclass(frozen=True)

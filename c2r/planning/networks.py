@@ -5,39 +5,27 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from diffusers import AutoencoderKLWan, WanPipeline
 from huggingface_hub import try_to_load_from_cache
 from omegaconf import OmegaConf
-from torch import nn
-from transformers import AutoConfig, AutoModelForTextEncoding
+from transformers import AutoConfig
 
 from c2r.errors import UserError
+from c2r.exports.bridge import empty_decoder
+from c2r.exports.format import read_export
 from c2r.files import shipped
 from c2r.models.bridge import Bridge
-from c2r.models.codec import BlockCodec
-from c2r.models.decoder import PixelDecoder, empty_decoder
+from c2r.models.decoder import PixelDecoder
 from c2r.models.encoder import DinoEncoder, EncoderSpec
-from c2r.models.exports import read_export
 from c2r.models.layers import ContextShape
-from c2r.models.pretrained import loading
 from c2r.models.rae import PublishedDecoder
-from c2r.models.wan import WanFolder, empty_expert
 from c2r.planning import published
-from c2r.training.launch import read_settings
-from c2r.training.prior import CodecSettings, expert_config
+from c2r.plugins import load_plugin, plugin_names
+from c2r.priors.base import INDEX, Prior, open_prior
+from c2r.runtime.pretrained import loading
+from c2r.training.launch.launcher import read_settings
 
 Settings = dict[str, Any]
 """A module's `init_args`."""
-
-
-@dataclass
-class EmptyWan:
-    """One expert stands for all."""
-
-    expert: Any
-    num_experts: int
-    vae: Any
-    text_encoder: nn.Module
 
 
 @dataclass
@@ -49,7 +37,7 @@ class Networks:
     def encoder(self, spec: EncoderSpec) -> DinoEncoder:
         """Build an encoder that trains."""
         with torch.device("meta"):
-            return DinoEncoder(spec, _config(spec.name))
+            return DinoEncoder(spec, model_config(spec.name))
 
     def decoder(self, source: str | Settings) -> tuple[DinoEncoder, PixelDecoder]:
         """Build a published or an exported decoder, and its encoder."""
@@ -58,14 +46,14 @@ class Networks:
             shape = rae.read()[1] if Path(rae.source).is_dir() else published.RAE_DECODER | {"overlap": rae.overlap}
             return self._pair(rae.features(), "rae", shape)
         if not Path(source).exists():
-            return self.recipe_decoder(self._maker(source))
+            return self.recipe_decoder(self._shipped_settings(source))
         manifest = read_export(Path(source), "decoder")
         return self._pair(EncoderSpec.described(manifest["encoder"]), manifest["architecture"], manifest["shape"])
 
     def recipe_decoder(self, settings: Settings) -> tuple[DinoEncoder, PixelDecoder]:
         """Build what `DecoderRecipe` trains, and its encoder."""
         spec = EncoderSpec(**settings["encoder"])
-        shape = {"dim": _config(spec.name).hidden_size, "width": settings["width"], "depth": settings["depth"]}
+        shape = {"dim": model_config(spec.name).hidden_size, "width": settings["width"], "depth": settings["depth"]}
         return self._pair(spec, "conv", shape)
 
     def bridge(self, folder: str) -> tuple[DinoEncoder, PixelDecoder, Bridge]:
@@ -73,7 +61,7 @@ class Networks:
         if Path(folder).exists():
             settings = read_export(Path(folder), "bridge")["shape"] | {"decoder": str(Path(folder, "decoder"))}
         else:
-            settings = self._maker(folder)
+            settings = self._shipped_settings(folder)
         encoder, decoder, bridge = self.recipe_bridge(settings)
         return encoder, decoder, bridge.requires_grad_(False)
 
@@ -91,40 +79,30 @@ class Networks:
         with torch.device("meta"):
             return encoder, decoder, Bridge(backbone, *shape)
 
-    def wan(self, name: str, dtype: torch.dtype) -> EmptyWan:
-        """Build a prior."""
-        if name in published.WAN:
-            num_experts, config = published.WAN[name]
-            return _wan(config, num_experts, {}, AutoConfig.for_model(**published.UMT5_XXL), dtype)
-        if not Path(name).exists() and name in _makers():
-            return self.recipe_wan(self._maker(name), dtype)
-        wan = WanFolder(str(_on_disk(name, WanPipeline.config_name)))
-        vae, text = AutoencoderKLWan.load_config(wan.path / "vae"), _config(str(wan.path / "text_encoder"))
-        return _wan(wan.config, len(wan.parts), vae, text, dtype)
-
-    def recipe_wan(self, settings: Settings, dtype: torch.dtype) -> EmptyWan:
-        """Build what `PriorRecipe` trains."""
-        text, codec = _config(settings["text_encoder"]), CodecSettings(**settings["codec"] or {})
-        text.num_layers = settings["text_layers"] or text.num_layers
-        sizes = (settings[key] for key in ("num_layers", "num_heads", "head_dim", "ffn_dim"))
-        vae = {"_class_name": BlockCodec.__name__, "z_dim": codec.channels, "latents_mean": [], "latents_std": []}
-        vae["refiner"] = codec.refiner
-        return _wan(expert_config(*sizes, codec.channels, text.d_model), 2, vae, text, dtype)  # type: ignore[call-arg]
+    def prior(self, name: str, dtype: torch.dtype) -> Prior:
+        """Build a prior. Its one expert stands for all."""
+        for kind in plugin_names("priors"):
+            if prior := load_plugin("priors", kind).published(name, dtype):
+                return prior
+        if not Path(name).exists() and name in _shipped_exports():
+            return load_plugin("aids", "empty_prior")(self._shipped_settings(name), dtype)
+        return open_prior(str(_on_disk(name, INDEX))).empty(dtype)
 
     def _pair(self, spec: EncoderSpec, architecture: str, shape: Settings) -> tuple[DinoEncoder, PixelDecoder]:
         manifest = {"architecture": architecture, "encoder": {"cell": spec.cell}, "licences": {}, "shape": shape}
         return self.encoder(spec).requires_grad_(False).eval(), empty_decoder(manifest)
 
-    def _maker(self, export: str) -> Settings:
+    def _shipped_settings(self, export: str) -> Settings:
         """An export that is not trained yet is taken to be what the shipped config that writes it would make."""
-        if export not in _makers():
+        if export not in _shipped_exports():
             raise UserError(f"{export} does not exist; train it first, or give an export of the same shape.")
-        config = _makers()[export]
+        config = _shipped_exports()[export]
         self.assumptions.append(f"{export} is not there yet, so it is taken to be as {config} makes it.")
         return read_settings(["--config", str(shipped(config))])["model"]["init_args"]
 
 
-def _makers() -> dict[str, str]:
+def _shipped_exports() -> dict[str, str]:
+    """Map the `export_dir` of each shipped config to that config."""
     configs = [path for kind in ("decoder", "bridge", "prior") for path in shipped(f"configs/{kind}").glob("*.yaml")]
     return {
         OmegaConf.select(OmegaConf.load(path), "model.init_args.export_dir"): "/".join(path.parts[-3:])
@@ -142,15 +120,9 @@ def _on_disk(name: str, marker: str) -> Path:
     return Path(cached).parent
 
 
-def _config(name: str) -> Any:
+def model_config(name: str) -> Any:
+    """Return a transformers model's config, offline."""
     if name in published.TRANSFORMERS:
         return AutoConfig.for_model(**published.TRANSFORMERS[name])
     with loading(name):
         return AutoConfig.from_pretrained(_on_disk(name, "config.json"), trust_remote_code=False)
-
-
-def _wan(expert: Settings, num_experts: int, vae: Settings, text: Any, dtype: torch.dtype) -> EmptyWan:
-    with torch.device("meta"):
-        codec = (BlockCodec if vae.get("_class_name") == BlockCodec.__name__ else AutoencoderKLWan).from_config(vae)
-        text_encoder = AutoModelForTextEncoding.from_config(text, dtype=dtype).requires_grad_(False).eval()
-        return EmptyWan(empty_expert(expert, dtype), num_experts, codec.requires_grad_(False), text_encoder)

@@ -11,10 +11,12 @@ from torch import nn
 from c2r.data.batching import accumulation, run_length
 from c2r.data.shards import KINDS, read_index
 from c2r.errors import UserError
-from c2r.models.blocks import blocks_of
 from c2r.planning.networks import Networks
 from c2r.planning.rates import gpu_rate
-from c2r.planning.workloads import WORKLOADS, Workload
+from c2r.planning.workloads import Workload
+from c2r.plugins import load_plugin, plugin_names
+from c2r.runtime.blocks import blocks_of
+from c2r.runtime.memory import weight_bytes
 from c2r.training.strategies import FrozenFSDP, ranks_per_copy
 
 CONTEXT_BYTES = 1e9
@@ -26,8 +28,8 @@ FRAGMENTATION = 1.15
 def make_plan(settings: dict[str, Any], tflops: float | None = None) -> dict[str, Any]:
     """Return the counts, which are exact, and under `estimates` what is not."""
     kind, trainer = settings["model"]["class_path"].rpartition(".")[2], settings["trainer"]
-    if kind not in WORKLOADS:
-        raise UserError(f"`c2r plan` does not know {kind}; give a config of {', '.join(WORKLOADS)}.")
+    if kind not in (kinds := plugin_names("workloads")):
+        raise UserError(f"`c2r plan` does not know {kind}; give a config of {', '.join(kinds)}.")
     data, networks = settings["data"]["init_args"], Networks()
     index = read_index(data["path"], *KINDS) if Path(data["path"]).is_dir() else None
     per_node = _devices(trainer["devices"])
@@ -42,7 +44,7 @@ def make_plan(settings: dict[str, Any], tflops: float | None = None) -> dict[str
     )
 
     cached = index.get("control", "features") if index and index["kind"] == "cache" else None
-    work = WORKLOADS[kind](networks, settings["model"]["init_args"], data | {"cached": cached})
+    work = load_plugin("workloads", kind)(networks, settings["model"]["init_args"], data | {"cached": cached})
     flops = {part: cost.flops * passes * num_devices for part, cost in work.costs.items()}
     memory = _memory(work, _shards(trainer["strategy"], per_node, num_devices), is_parallel=num_devices > 1)
     tflops, basis = gpu_rate(tflops)
@@ -88,19 +90,15 @@ def _count(networks: Iterable[nn.Module], only_trained: bool = False) -> int:
     return sum(p.numel() for network in networks for p in network.parameters() if p.requires_grad or not only_trained)
 
 
-def _bytes(networks: Iterable[nn.Module]) -> int:
-    return sum(p.nbytes for network in networks for p in network.parameters())
-
-
 def _memory(work: Workload, num_shards: int, is_parallel: bool) -> dict[str, float]:
     resident = [network for network in work.frozen if network not in work.offloaded]
     blocks = [block for network in resident for block in blocks_of(network)]
-    gathered = 3 * max(_bytes([block]) for block in blocks) if num_shards > 1 else 0  # this, the next, and a buffer
+    gathered = 3 * max(weight_bytes(block) for block in blocks) if num_shards > 1 else 0  # this, the next, and a buffer
     activations = work.batch_bytes + max(cost.peak_bytes for cost in work.costs.values())
     return {
-        "frozen weights": _bytes(resident) - _bytes(blocks) * (1 - 1 / num_shards) + gathered,
+        "frozen weights": weight_bytes(*resident) - weight_bytes(*blocks) * (1 - 1 / num_shards) + gathered,
         # The weights, their gradients, Adam's two moments and DDP's buckets.
-        "training state": _bytes(work.trainable) * (5 if is_parallel else 4),
+        "training state": weight_bytes(*work.trainable) * (5 if is_parallel else 4),
         "activations": activations * FRAGMENTATION,
         "CUDA": CONTEXT_BYTES,
     }

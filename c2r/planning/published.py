@@ -30,21 +30,4 @@ TRANSFORMERS: dict[str, dict[str, Any]] = {
     "google-t5/t5-small": {"model_type": "t5"},
 }
 
-UMT5_XXL = {
-    "model_type": "umt5",
-    "vocab_size": 256384,
-    "d_model": 4096,
-    "d_ff": 10240,
-    "num_layers": 24,
-    "num_heads": 64,
-}
-
 RAE_DECODER = {"dim": 1024, "width": 1152, "depth": 28, "mlp_width": 4096, "window": 16}
-
-_WAN = {"attention_head_dim": 128, "patch_size": (1, 2, 2)}
-WAN: dict[str, tuple[int, dict[str, Any]]] = {
-    "Wan-AI/Wan2.2-T2V-A14B-Diffusers": (2, _WAN | {"num_attention_heads": 40, "num_layers": 40, "ffn_dim": 13824}),
-    "Wan-AI/Wan2.1-T2V-14B-Diffusers": (1, _WAN | {"num_attention_heads": 40, "num_layers": 40, "ffn_dim": 13824}),
-    "Wan-AI/Wan2.1-T2V-1.3B-Diffusers": (1, _WAN | {"num_attention_heads": 12, "num_layers": 30, "ffn_dim": 8960}),
-}
-"""The number of experts, and their config. All have UMT5-XXL, and the VAE that `AutoencoderKLWan` is by default."""

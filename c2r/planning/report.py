@@ -8,7 +8,7 @@ from jsonargparse.typing import PositiveFloat
 from lightning.pytorch.cli import LightningArgumentParser
 
 from c2r.planning.plan import make_plan
-from c2r.training.launch import SettingsReader, read_settings
+from c2r.training.launch.launcher import SettingsReader, read_settings
 
 
 class _PlanReader(SettingsReader):

@@ -19,7 +19,7 @@ from c2r.files import require_vacant
 from c2r.media.frames import Frame, decode_png
 from c2r.media.reading import read_frames
 from c2r.media.sheets import strip, write_sheet
-from c2r.prepare.selection import spread
+from c2r.prepare.footage.selection import spread
 
 NUM_SHOWN = 16
 _CHUNK = 1 << 24

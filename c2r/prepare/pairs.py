@@ -10,15 +10,16 @@ from jsonargparse.typing import PositiveFloat, PositiveInt
 
 from c2r.data.samples import pack_pair
 from c2r.errors import UserError
+from c2r.media.decoding.containers import VIDEO_SUFFIXES
+from c2r.media.decoding.images import IMAGE_SUFFIXES
 from c2r.media.frames import Frame
-from c2r.media.reading import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from c2r.media.sheets import strip
-from c2r.prepare.alignment import AlignmentFilter, correct, measure
-from c2r.prepare.duplicates import signature
-from c2r.prepare.excerpts import Excerpt
-from c2r.prepare.footage import FootageRecipe
-from c2r.prepare.jobs import Event, Exhibit, Packed, Skip, Skipped
-from c2r.prepare.looks import LOOKS
+from c2r.prepare.editors.alignment import AlignmentFilter, correct, measure
+from c2r.prepare.editors.filters import LOOKS
+from c2r.prepare.engine.jobs import Event, Exhibit, Packed, Skip, Skipped
+from c2r.prepare.footage.duplicates import signature
+from c2r.prepare.footage.excerpts import Excerpt
+from c2r.prepare.footage.recipe import FootageRecipe
 
 
 def describe_pairs(looks: list[str], on_offer: list[str]) -> dict[str, Any]:

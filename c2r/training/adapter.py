@@ -1,4 +1,4 @@
-"""Train the adapters that steer a frozen Wan, on real clips and their pseudo-controls."""
+"""Train the adapters that control a frozen prior, on real clips and their pseudo-controls."""
 
 import math
 from dataclasses import asdict
@@ -16,23 +16,23 @@ from c2r.data.augmentation import ControlAugmentation
 from c2r.data.seeds import generator_for, pick_look
 from c2r.data.stream import Batch
 from c2r.errors import UserError
+from c2r.exports.model import save_model
 from c2r.media.frames import fit_size
 from c2r.models.adapters import Adapters, AdapterWidths
-from c2r.models.blocks import blocks_of
-from c2r.models.conditioning import Conditioner
-from c2r.models.controlled import ControlledWan
-from c2r.models.decoder import draw
+from c2r.models.control import apply_control
+from c2r.models.controlled import ClipShape, ControlledModel
+from c2r.models.decoder import decode_features
 from c2r.models.encoder import EncoderSpec
 from c2r.models.layers import ContextShape
-from c2r.models.manifest import ClipShape
-from c2r.models.placement import Placement
-from c2r.models.prior import Sampling
-from c2r.models.wan import EXPERT_NAMES
+from c2r.priors.sampling import EXPERT_NAMES, Sampling
+from c2r.runtime.blocks import blocks_of
+from c2r.runtime.placement import Placement
+from c2r.runtime.settings import Runtime
 from c2r.training.base import Trainable
+from c2r.training.callbacks.tying import TiedExperts
+from c2r.training.conditioning import Conditioner
 from c2r.training.flow import RectifiedFlow
 from c2r.training.optimizer import Optimization
-from c2r.training.runtime import Runtime
-from c2r.training.tying import TiedExperts
 
 
 class C2RAdapterModule(Trainable):
@@ -60,10 +60,10 @@ class C2RAdapterModule(Trainable):
         tied_share: ClosedUnitInterval = 0.0,
         allow_other_prior: bool = False,
     ) -> None:
-        """Build a control and a fusion adapter for each expert. Wan itself is loaded when the run is set up.
+        """Build a control and a fusion adapter for each expert. The prior is loaded when the run is set up.
 
         Args:
-            prior: A diffusers Wan folder or hub id.
+            prior: The video model's folder or hub id, such as a diffusers Wan.
             bridge: An exported bridge. It names the decoder and the encoder.
             widths: Hidden widths of the adapters.
             text_length: Tokens in a prompt, as the prior was trained.
@@ -75,7 +75,7 @@ class C2RAdapterModule(Trainable):
             expert: Load and train only this expert. `c2r combine` joins the two exports.
             runtime: Memory and speed.
             encoder: In place of a bridge: control each real clip by its own features, as the predecessor does.
-            num_reinjections: Add the control again before each of Wan's first so many blocks, as it also does.
+            num_reinjections: Add the control again before each of the first so many blocks, as it also does.
             augmentation: Random colours and tones for the controls in training, so that the prompt decides those.
             context: Convolutions in the control adapter, for an encoder of few blocks.
             tied_share: For this first share of the run, the experts have the same adapters. It suits a prior whose
@@ -90,17 +90,16 @@ class C2RAdapterModule(Trainable):
         if (bridge is None) == (encoder is None):
             raise UserError("Set one of `model.bridge` and `model.encoder`, and leave the other null.")
         self.hold_frozen(conditioner=Conditioner(encoder or Path(str(bridge)), str(prior), text_length))
-        wan, self.expert = self.conditioner.wan, expert
-        self.adapters = Adapters(
-            range(len(wan.parts)), self.conditioner.encoder.dim, wan.width, widths, num_reinjections, context
-        )
-        if expert and len(wan.parts) == 1:
+        shape, self.expert = self.conditioner.source.shape, expert
+        experts, feature_dim = range(shape.num_experts), self.conditioner.encoder.dim
+        self.adapters = Adapters(experts, feature_dim, shape, widths, num_reinjections, context)
+        if expert and shape.num_experts == 1:
             raise UserError(f"{prior} has only one expert; unset `model.expert`.")
         if expert:  # built and dropped, so that the other starts as it would have in company
             del self.adapters[str(1 - EXPERT_NAMES.index(expert))]
 
     def download(self) -> None:
-        self.conditioner.wan.download([int(number) for number in self.adapters])
+        self.conditioner.source.download([int(number) for number in self.adapters])
 
     def place(self, placement: Placement) -> None:
         conditioner = self.conditioner
@@ -108,8 +107,10 @@ class C2RAdapterModule(Trainable):
         conditioner.place(placement, [int(number) for number in self.adapters], from_cache)
         self.prior, self.flow = conditioner.prior, RectifiedFlow(conditioner.prior, self.shift)
         parts = [part for adapter in self.adapters.values() for part in adapter.children()]
-        makers = [block for network in (conditioner.encoder, *conditioner.makers) for block in blocks_of(network)]
-        self.runtime.apply(parts, makers, self.prior.experts.values())
+        frozen = [
+            block for network in (conditioner.encoder, *conditioner.bridge_networks) for block in blocks_of(network)
+        ]
+        self.runtime.apply(parts, frozen, self.prior.experts.values())
 
     def configure_callbacks(self) -> list[Callback]:
         return [TiedExperts(list(self.adapters.values()), self.tied_share), *super().configure_callbacks()]
@@ -131,7 +132,7 @@ class C2RAdapterModule(Trainable):
                 )
         super().setup(stage)
         if self.data:
-            self.prior.check_clip(self.data.size, self.data.num_frames)
+            self.prior.shape.check_clip(self.data.size, self.data.num_frames)
 
     def _require_cache_fits(self, part: str) -> None:
         """Refuse a cache made with another `part`, unless that is a prior which the user vouches for."""
@@ -140,8 +141,8 @@ class C2RAdapterModule(Trainable):
             raise UserError(f"{refusal}.")
         if not self.allow_other_prior:
             raise UserError(f"{refusal} or, if both have one VAE and text encoder, add --model.allow_other_prior true.")
-        example, config = self.data.examples("train")[0], self.conditioner.wan.config
-        if (len(example["latents"]), example["text"].shape[-1]) != (config["in_channels"], config["text_dim"]):
+        example, shape = self.data.examples("train")[0], self.conditioner.source.shape
+        if (len(example["latents"]), example["text"].shape[-1]) != (shape.latent_channels, shape.text_width):
             raise UserError(f"{refusal}, since its latents or its text do not fit this one.")
 
     def condition(self, batch: Batch) -> Batch:
@@ -164,7 +165,7 @@ class C2RAdapterModule(Trainable):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         tensors, step = self.condition(batch), self.global_step if self.training else None
-        with self.adapters.steering(self.prior.experts, tensors["control"]):
+        with apply_control(self.prior, self.adapters, tensors["control"]):
             return self.flow.losses(tensors["latents"], tensors["text"], batch["seed"].tolist(), step)
 
     def predict_step(self, batch: Batch) -> Tensor:
@@ -178,7 +179,7 @@ class C2RAdapterModule(Trainable):
 
     def _sampling_size(self) -> tuple[int, int]:
         """Return the size at which `c2r generate` would sample a training clip."""
-        multiple = math.lcm(self.prior.size_multiple, self.conditioner.encoder.spec.cell)
+        multiple = math.lcm(self.prior.shape.size_multiple, self.conditioner.encoder.spec.cell)
         return fit_size(self.data.size, math.prod(self.sampling.size or self.data.size), multiple)
 
     def preview(self, batch: Batch) -> dict[str, Tensor]:
@@ -186,7 +187,7 @@ class C2RAdapterModule(Trainable):
         tensors = self.condition(batch) | {"seed": batch["seed"]}
         if self.expert:
             [expert] = self.prior.experts
-            with self.adapters.steering(self.prior.experts, tensors["control"]):
+            with apply_control(self.prior, self.adapters, tensors["control"]):
                 latents = self.flow.denoised(expert, tensors["latents"], tensors["text"], batch["seed"].tolist())
             result = {"denoised": self.prior.decode_video(latents)}
         else:
@@ -201,14 +202,14 @@ class C2RAdapterModule(Trainable):
         if "coarse" in tensors:
             return tensors["coarse"]
         assert self.conditioner.coarsener is not None  # only a bridge makes a cache
-        return torch.stack([draw(self.conditioner.coarsener.decoder, clip) for clip in tensors["control"]])
+        return torch.stack([decode_features(self.conditioner.coarsener.decoder, clip) for clip in tensors["control"]])
 
     def export(self, folder: Path) -> None:
-        self._model().save(folder, self.conditioner.wan, self.bundle_prior, self.conditioner.licences)
+        save_model(folder, self._model(), self.conditioner.source, self.conditioner.licences, self.bundle_prior)
 
-    def _model(self) -> ControlledWan:
+    def _model(self) -> ControlledModel:
         clip = ClipShape(self.data.size, self.data.num_frames, self.data.fps)
-        return ControlledWan(self.conditioner.encoder, self.prior, self.adapters, clip, self.sampling)
+        return ControlledModel(self.conditioner.encoder, self.prior, self.adapters, clip, self.sampling)
 
 
 def _resized(clips: Tensor, size: tuple[int, int]) -> Tensor:

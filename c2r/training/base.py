@@ -12,16 +12,16 @@ from torch.optim import Optimizer
 
 from c2r.data.batching import require_length
 from c2r.data.stream import Batch
+from c2r.exports.tensor_names import checkpoint_from_stable, checkpoint_to_stable
 from c2r.files import require_vacant, require_writable
-from c2r.models.placement import Placement
-from c2r.models.tensor_names import checkpoint_from_stable, checkpoint_to_stable
-from c2r.training import resuming
-from c2r.training.checkpoint_files import checked_checkpoint
+from c2r.runtime.placement import Placement
+from c2r.runtime.settings import Runtime
+from c2r.training.callbacks.monitor import Monitor
+from c2r.training.callbacks.previews import Previews
+from c2r.training.checkpoints import resuming
+from c2r.training.checkpoints.files import checked_checkpoint
 from c2r.training.guard import GradientGuard, spread_if_not_finite
-from c2r.training.monitor import Monitor
-from c2r.training.optimizer import MuonAdamW, Optimization
-from c2r.training.previews import Previews
-from c2r.training.runtime import Runtime
+from c2r.training.optimizer import Optimization, ScheduledAdamW
 from c2r.training.strategies import FrozenFSDP, prepare_trainer
 
 _IF_NOT_FINITE = "lower the learning rate, and give the last checkpoint as --ckpt_path"
@@ -122,7 +122,7 @@ class Trainable(LightningModule, ABC):
         self.log_dict(losses, batch_size=len(batch["seed"]), sync_dist=True)
 
     def configure_optimizers(self) -> Optimizer:
-        return MuonAdamW((p for p in self.parameters() if p.requires_grad), self.optimization)
+        return self.optimization.build(p for p in self.parameters() if p.requires_grad)
 
     def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
         """Guard the gradient. The rate follows the steps or, when `max_time` will end the run first, the clock."""
@@ -132,7 +132,7 @@ class Trainable(LightningModule, ABC):
             if isinstance(timer, Timer) and (remaining := timer.time_remaining()) is not None:
                 spent = timer.time_elapsed() / (timer.time_elapsed() + remaining)
                 progress = max(progress, self.trainer.strategy.broadcast(spent))
-        assert isinstance(optimizer, MuonAdamW)
+        assert isinstance(optimizer, ScheduledAdamW)
         optimizer.set_factor(self.optimization.factor(self.global_step, progress))
 
     def on_fit_end(self) -> None:

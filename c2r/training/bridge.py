@@ -18,21 +18,22 @@ from c2r.data.pairs import PairDataModule
 from c2r.data.shards import SPLITS, Split
 from c2r.data.stream import Batch
 from c2r.errors import UserError
-from c2r.models.blocks import blocks_of
+from c2r.exports.bridge import load_bridge, load_decoder, save_bridge
+from c2r.exports.tensor_names import stable_parameters
+from c2r.metrics.perceptual import VGG_WEIGHTS, Perceptual
 from c2r.models.bridge import Bridge, Coarsener
-from c2r.models.decoder import PixelDecoder, load_decoder
+from c2r.models.decoder import PixelDecoder
 from c2r.models.encoder import DinoEncoder
 from c2r.models.layers import ContextShape
-from c2r.models.palette import fit_palette
-from c2r.models.perceptual import VGG_WEIGHTS, Perceptual
-from c2r.models.placement import Placement
-from c2r.models.pretrained import fingerprint
 from c2r.models.rae import PublishedDecoder
-from c2r.models.tensor_names import stable_parameters
-from c2r.models.tensors import to_uint8, to_unit
+from c2r.plugins import load_plugin
+from c2r.runtime.blocks import blocks_of
+from c2r.runtime.placement import Placement
+from c2r.runtime.pretrained import fingerprint
+from c2r.runtime.settings import Runtime
+from c2r.runtime.tensors import to_uint8, to_unit
 from c2r.training.base import Trainable
 from c2r.training.optimizer import Optimization
-from c2r.training.runtime import Runtime
 
 NUM_PALETTE_IMAGES = 400
 
@@ -112,7 +113,7 @@ class R2CBridge(Trainable):
         """
         super().__init__(optimization, export_dir, runtime)
         self.homography, self.weights = homography or Homography(), loss or BridgeLoss()
-        self.hold_frozen(base=None if extends is None else Coarsener.load(Path(extends)))
+        self.hold_frozen(base=None if extends is None else load_bridge(Path(extends)))
         self.hold_frozen(decoder=self.base.decoder if self.base else load_decoder(decoder))
         self.hold_frozen(encoder=DinoEncoder.from_description(self.decoder.encoder), whole_decoder=self.decoder)
         if self.weights.lpips:
@@ -152,7 +153,9 @@ class R2CBridge(Trainable):
     def _fit_palettes(self) -> None:
         for look, palette in zip(self.bridge.looks, self.bridge.palettes, strict=True):
             examples = PairDataModule(self.data.path, self.data.size, 1, [look]).examples("train")
-            palette.copy_(fit_palette(examples.first(NUM_PALETTE_IMAGES, "coarse"), len(palette)))
+            palette.copy_(
+                load_plugin("aids", "fit_palette")(examples.first(NUM_PALETTE_IMAGES, "coarse"), len(palette))
+            )
 
     def augmentation(self, split: Split) -> Callable[[Batch], Batch]:
         """Return what is done to each pair. It holds no network, since the loader's workers run it."""
@@ -205,11 +208,11 @@ class R2CBridge(Trainable):
 
     def export(self, folder: Path) -> None:
         if self.base:
-            Coarsener(self.base.bridge.joined(self.bridge), self.whole_decoder, self.base.size).save(folder)
+            save_bridge(Coarsener(self.base.bridge.joined(self.bridge), self.whole_decoder, self.base.size), folder)
         else:
             recipe = {"homography": self.homography.strength, "lpips": self.weights.lpips}
             recipe |= {"consistency": self.weights.consistency, "steps": self.global_step}
-            Coarsener(self.bridge, self.whole_decoder, self.data.size, recipe).save(folder)
+            save_bridge(Coarsener(self.bridge, self.whole_decoder, self.data.size, recipe), folder)
 
 
 def _masked_mean(errors: Tensor, mask: Tensor) -> Tensor:

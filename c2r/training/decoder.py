@@ -9,12 +9,12 @@ from torch import Tensor
 
 from c2r.data.seeds import generator_for
 from c2r.data.stream import Batch
-from c2r.models.conv_decoder import ConvDecoder
-from c2r.models.decoder import save_decoder
+from c2r.exports.bridge import save_decoder
+from c2r.exports.format import licences
+from c2r.models.decoder import ConvDecoder
 from c2r.models.encoder import DinoEncoder, EncoderSpec
-from c2r.models.exports import licences
-from c2r.models.placement import Placement
-from c2r.models.tensors import to_uint8, to_unit
+from c2r.runtime.placement import Placement
+from c2r.runtime.tensors import to_uint8, to_unit
 from c2r.training.base import Trainable
 from c2r.training.optimizer import Optimization
 

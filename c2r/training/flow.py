@@ -1,4 +1,4 @@
-"""The rectified-flow loss, in Wan's convention: σ = 0 is clean and σ = 1 is noise.
+"""The rectified-flow loss, where σ = 0 is clean and σ = 1 is noise.
 
 x_t = (1 − σ) x_0 + σ ε        target = ε − x_0        σ = s u / (1 + (s − 1) u),  u uniform
 """
@@ -11,15 +11,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from c2r.data.seeds import generator_for
-from c2r.models.prior import VideoPrior
-from c2r.models.wan import EXPERT_NAMES
+from c2r.priors.base import Prior
+from c2r.priors.sampling import EXPERT_NAMES
 
 
 @dataclass(frozen=True)
 class RectifiedFlow:
     """Draws experts, noise levels and noise, and scores the prediction."""
 
-    prior: VideoPrior
+    prior: Prior
     shift: float
     alternate: bool = False
     """The experts take turns, whatever their shares, so that a few steps train both."""

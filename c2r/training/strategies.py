@@ -12,7 +12,7 @@ from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 
 from c2r.console import say
 from c2r.errors import UserError
-from c2r.training.checkpoint_files import CheckedCheckpointIO
+from c2r.training.checkpoints.files import CheckedCheckpointIO
 
 
 class FrozenFSDP(DDPStrategy):

@@ -1,6 +1,6 @@
 # A small two-expert Wan, trained from scratch, that stands in for Wan 2.2.
 model:
-  class_path: c2r.training.prior.PriorRecipe
+  class_path: c2r.mini.prior.PriorRecipe
   init_args:
     text_encoder: google-t5/t5-small
     text_length: 16

@@ -7,8 +7,8 @@ from c2r.cli import commands
 from c2r.cli.arguments import with_shipped_configs
 from c2r.cli.main import TRAINER_COMMANDS, build_parser, main
 from c2r.files import shipped
-from c2r.prepare.recipes import load_recipe, parse_settings
-from c2r.training.launch import read_settings
+from c2r.prepare.engine.config import load_recipe, parse_settings
+from c2r.training.launch.launcher import read_settings
 
 PAGES = [shipped("README.md"), *sorted(shipped("docs").glob("*.md"))]
 COMMAND = re.compile(r"^(?:c2r|lightning|torchrun .* -m c2r|sbatch .*train.sbatch) (.*)", re.MULTILINE)

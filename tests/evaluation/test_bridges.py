@@ -11,10 +11,11 @@ from c2r.cli.main import main
 from c2r.evaluation import paper
 from c2r.evaluation.flicker import name_bridges
 from c2r.evaluation.videos import Cut, VideoSet
+from c2r.exports.bridge import load_bridge
 from c2r.media.writing import write_video
 from c2r.models.bridge import Coarsener
-from c2r.models.tensors import to_frames, to_tensor
-from c2r.prepare.looks import LOOKS
+from c2r.prepare.editors.filters import LOOKS
+from c2r.runtime.tensors import to_frames, to_tensor
 from tests import tiny
 
 
@@ -123,7 +124,7 @@ def test_a_new_look_leaves_the_old_ones_bit_identical(trained, tmp_path, refused
     assert "already has the look" in refused(*tiny.command("fit", "bridge", trained, tmp_path / "no", **options))
     arguments = tiny.command("fit", "bridge", trained, tmp_path / "new", model__looks=f"[{new_look}]", **options)
     assert main(arguments) == 0
-    old, new = (Coarsener.load(tmp_path / f"{name}/export") for name in ("old", "new"))
+    old, new = (load_bridge(tmp_path / f"{name}/export") for name in ("old", "new"))
     real = to_tensor(tiny.filmed("astronaut", 2, tiny.SIZE), torch.device("cpu"))
     assert new.looks == [*old_looks, new_look] and new.size == old.size
     assert all(torch.equal(old(real, look), new(real, look)) for look in old_looks)

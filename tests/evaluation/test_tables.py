@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from c2r.evaluation.intervals import Estimate, estimate
-from c2r.evaluation.reports import write_results
-from c2r.evaluation.tables import Column, Table
+from c2r.evaluation.reports.intervals import Estimate, estimate
+from c2r.evaluation.reports.pages import write_results
+from c2r.evaluation.reports.tables import Column, Table
 
 COLUMNS = [Column("a", "first", 1), Column("b", "second", 2)]
 

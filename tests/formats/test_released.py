@@ -11,8 +11,8 @@ from safetensors.torch import load_file, save_file
 from c2r import C2RPipeline
 from c2r.cli.main import main
 from c2r.data.shards import ShardReader, read_index
-from c2r.models.bridge import Coarsener
-from c2r.models.tensor_names import stable_state_dict
+from c2r.exports.bridge import load_bridge
+from c2r.exports.tensor_names import stable_state_dict
 from tests import processes, tiny
 from tests.formats import outlines
 from tests.formats.outlines import published
@@ -32,7 +32,7 @@ def old(request, tmp_path_factory):
 
 
 def test_exports_open_whole(old):
-    coarsener, pipeline = Coarsener.load(old / "bridge"), C2RPipeline.from_pretrained(old / "model", device="cpu")
+    coarsener, pipeline = load_bridge(old / "bridge"), C2RPipeline.from_pretrained(old / "model", device="cpu")
     networks = {"bridge": coarsener.bridge, "bridge/decoder": coarsener.decoder, "model": pipeline.model.adapters}
     for name, network in networks.items():
         torch.testing.assert_close(

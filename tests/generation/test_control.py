@@ -5,7 +5,7 @@ from PIL import Image
 
 from c2r import C2RPipeline
 from c2r.errors import UserError
-from c2r.models.influence import Influence
+from c2r.models.control import ControlScale
 from tests import clips, tiny
 
 VIDEO = tiny.panning_video(0, 5)
@@ -78,7 +78,7 @@ def test_a_moving_mask_applies_where_and_when_it_is_white(pipeline):
 
 def test_a_mask_is_averaged_over_the_frames_of_each_latent():
     mask = torch.tensor([1.0, 0, 0, 0, 1, 1, 1, 1, 0]).view(1, 9, 1, 1, 1).expand(-1, -1, -1, 4, 4)
-    assert Influence(2, mask=mask).weights((3, 1, 1)).flatten().tolist() == [2, 0.5, 1.5]
+    assert ControlScale(2, mask=mask).weights((3, 1, 1)).flatten().tolist() == [2, 0.5, 1.5]
 
 
 def test_a_mask_of_another_length_is_refused_with_both_counts(pipeline, tmp_path):

@@ -1,26 +1,29 @@
 import copy
+import functools
 
 import numpy as np
 import pytest
 import torch
-from diffusers import AutoencoderKLWan, WanPipeline, WanTransformer3DModel
+from diffusers import WanPipeline, WanTransformer3DModel
 from peft import LoraConfig, get_peft_model_state_dict
 from safetensors.torch import save_file
 from transformers import AutoConfig, AutoModelForTextEncoding
 
 from c2r import C2RPipeline, Lora
 from c2r.errors import UserError
-from c2r.generation import loading, presets
-from c2r.models import loras, memory, offloading
+from c2r.generation import load_options as loading
 from c2r.models.adapters import Adapters, AdapterWidths
-from c2r.models.memory import Needs
-from c2r.models.wan import EXPERT_NAMES, empty_expert
-from c2r.planning import published
+from c2r.models.control import apply_control
 from c2r.planning.meter import measure
+from c2r.priors import sampling
+from c2r.priors.sampling import EXPERT_NAMES
+from c2r.priors.wan import loras, source
+from c2r.priors.wan.empty import PUBLISHED, UMT5_XXL, empty_expert
+from c2r.runtime import memory, offloading
 from tests import tiny
 
 VIDEO = tiny.panning_video(0, 8)
-A14B = published.WAN["Wan-AI/Wan2.2-T2V-A14B-Diffusers"][1]
+A14B = "Wan-AI/Wan2.2-T2V-A14B-Diffusers"
 
 
 def load(trained, **options):
@@ -189,14 +192,13 @@ def test_the_presets(trained, tmp_path, monkeypatch):
     assert len(steps_taken(load(trained, preset="fast"))) == 12
     with pytest.raises(UserError, match=r"is for Wan 2\.2 T2V-A14B"):
         load(trained, preset="lightning")
-    expert = empty_expert(A14B, torch.bfloat16)
-    own = {**expert.config, "width": expert.proj_out.in_features, "num_experts": 2, "boundary_ratio": 0.875}
-    assert presets.T2V_A14B.items() <= own.items()
+    own = vars(source.WanSource.published(A14B, torch.bfloat16).shape) | {"boundary_ratio": 0.875}
+    assert source.T2V_A14B.items() <= own.items()
 
-    monkeypatch.setattr(presets, "T2V_A14B", {})
-    monkeypatch.setattr(loras, "hf_hub_download", lambda repository, name: tmp_path / repository / name)
+    monkeypatch.setattr(source, "T2V_A14B", {})
+    monkeypatch.setattr(sampling, "hf_hub_download", lambda repository, name: tmp_path / repository / name)
     for name in EXPERT_NAMES:
-        write_lora(tmp_path / presets.LIGHTNING / f"{name}_model.safetensors", 0)
+        write_lora(tmp_path / source.LIGHTNING_LORAS / f"{name}_model.safetensors", 0)
     pipeline = load(trained, preset="lightning")
     assert [list(expert.peft_config) for expert in pipeline.model.prior.experts.values()] == [["lora_0"], ["lora_1"]]
     experts, times = zip(*steps_taken(pipeline), strict=True)
@@ -213,13 +215,9 @@ def test_offloading_changes_nothing_and_fp8_little(trained, monkeypatch):
     assert load(trained).model.prior.experts[0].blocks[0]._diffusers_hook.get_hook("group_offloading")
 
 
+@functools.cache
 def a14b(size, fp8=False):
-    class Folder:
-        parts, width, config = ["transformer", "transformer_2"], 5120, A14B
-        download = staticmethod(lambda: None)
-        num_weights = {"transformer": 14.29e9, "text_encoder": 5.68e9, "vae": 0.127e9}.get
-
-    return Needs.of(Folder, size, 81, torch.bfloat16, fp8, others=2e9)
+    return loading.estimate_memory(source.WanSource.published(A14B, torch.bfloat16), size, 81, fp8, others=2e9)
 
 
 @pytest.mark.parametrize(
@@ -234,7 +232,7 @@ def a14b(size, fp8=False):
 )
 def test_the_quickest_offload_that_fits_is_chosen(gigabytes, fp8, expected):
     needs = a14b((832, 480), fp8)
-    offload, is_tiled = needs.choose(gigabytes * 1e9)
+    offload, is_tiled = needs.choose_offload(gigabytes * 1e9)
     assert offload + " tiled" * is_tiled == expected and needs.peak(offload, is_tiled) <= gigabytes * 1e9
 
 
@@ -248,8 +246,8 @@ def test_packing_keeps_every_value(expert, monkeypatch):
 
 def test_the_estimate_covers_what_offloading_pins():
     with torch.device("meta"):
-        expert = empty_expert(A14B, torch.bfloat16).to("meta")
-        text_encoder = AutoModelForTextEncoding.from_config(AutoConfig.for_model(**published.UMT5_XXL)).bfloat16()
+        expert = empty_expert(PUBLISHED[A14B][0], torch.bfloat16).to("meta")
+        text_encoder = AutoModelForTextEncoding.from_config(AutoConfig.for_model(**UMT5_XXL)).bfloat16()
 
     def pinned(network):
         """torch rounds each pinned allocation up to a power of two."""
@@ -262,13 +260,17 @@ def test_the_estimate_covers_what_offloading_pins():
     assert 68e9 < 2 * pinned(expert) + pinned(text_encoder) < a14b((832, 480)).main_memory < 72e9
 
 
-def test_the_estimates_cover_what_the_real_networks_allocate():
+def test_the_estimates_cover_what_the_real_networks_allocate(monkeypatch):
+    monkeypatch.setitem(PUBLISHED, "shallow", (PUBLISHED[A14B][0] | {"num_layers": 2}, 2))
+    prior = source.WanSource.published("shallow", torch.bfloat16)
     with torch.device("meta"):
-        expert, vae = empty_expert(A14B | {"num_layers": 2}, torch.bfloat16).to("meta"), AutoencoderKLWan()
-        adapters, latents = Adapters([0], 1024, 5120, AdapterWidths(10240, 2560)), torch.empty(1, 16, 21, 60, 104)
+        adapters, latents = (
+            Adapters([0], 1024, prior.shape, AdapterWidths(10240, 2560)),
+            torch.empty(1, 16, 21, 60, 104),
+        )
         control, text, time = torch.empty(1, 81, 30, 52, 1024), torch.empty(1, 512, 4096).bfloat16(), torch.empty(1)
-    with torch.no_grad(), adapters.steering({0: expert}, control):
-        denoising = measure(lambda: expert(latents.bfloat16(), time, text)).peak_bytes
-        decoding = measure(lambda: vae.decode(latents[:, :, :3]), in_bf16=False).peak_bytes
+    with torch.no_grad(), apply_control(prior, adapters, control):
+        denoising = measure(lambda: prior.experts[0](latents.bfloat16(), time, text)).peak_bytes
+        decoding = measure(lambda: prior.vae.decode(latents[:, :, :3]), in_bf16=False).peak_bytes
     assert denoising < a14b((832, 480)).denoising < 2 * denoising
     assert decoding < memory.VAE_BYTES_PER_PIXEL * 832 * 480 < 2 * decoding

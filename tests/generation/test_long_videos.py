@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from c2r import C2RPipeline
 from c2r.generation.joins import ColourAnchor, Overlap, joined
-from c2r.models.prior import Sampling
-from c2r.models.tensors import to_frames, to_tensor
+from c2r.priors.sampling import Sampling
+from c2r.runtime.tensors import to_frames, to_tensor
 from tests import clips, tiny
 
 

@@ -14,8 +14,8 @@ from safetensors.torch import save_file
 from c2r import C2RPipeline, files
 from c2r.cli.main import main
 from c2r.errors import UserError
-from c2r.generation import frames
-from c2r.models.codec import BlockCodec
+from c2r.generation.methods.c2r import C2RMethod
+from c2r.mini.codec import BlockCodec
 from tests import clips, tiny
 
 FRAMES = tiny.panning_video(0, 2)
@@ -125,10 +125,10 @@ def test_no_input_is_replaced_even_if_c2r_made_it(failure):
 
 @pytest.mark.parametrize(("source", "output"), [("in/a.mp4", "out/a.mp4"), ("in", "out")])
 def test_two_runs_on_one_output_lose_nothing(failure, monkeypatch, source, output):
-    job, window = generate(source=source, output=output), frames.generate_window
+    job, window = generate(source=source, output=output), C2RMethod.__call__
     with files.claimed(Path("out/a.mp4")):
         assert "Another run is writing" in failure(job)
-    monkeypatch.setattr(frames, "generate_window", lambda *a: Path("out/a.mp4").write_text("mine") and window(*a))
+    monkeypatch.setattr(C2RMethod, "__call__", lambda *a: Path("out/a.mp4").write_text("mine") and window(*a))
     assert "already exists" in failure(job) and contents("out") == {Path("out/a.mp4"): b"mine"}
 
 
@@ -151,8 +151,8 @@ def test_no_failure_of_one_video_stops_a_folder(failure, monkeypatch):
     for name in ("b", "c", "d", "d.compare"):
         shutil.copy("in/a.mp4", f"in/{name}.mp4")
     Path("in/b.txt").write_bytes(b"\xff\xfe\xfa")
-    outcomes = iter([lambda *_: 1 / 0, frames.generate_window, frames.generate_window])
-    monkeypatch.setattr(frames, "generate_window", lambda *a: next(outcomes)(*a))
+    outcomes = iter([lambda *_: 1 / 0, C2RMethod.__call__, C2RMethod.__call__])
+    monkeypatch.setattr(C2RMethod, "__call__", lambda *a: next(outcomes)(*a))
     errors = failure(generate("--compare"))
     assert "in/a.mp4: ZeroDivisionError" in errors and "b.txt" in errors and "would both become" in errors
     assert "4 of 5 videos failed" in errors and {path.name for path in contents("out")} == {"c.mp4", "c.compare.mp4"}

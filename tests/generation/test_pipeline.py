@@ -11,14 +11,14 @@ from safetensors.torch import load_file, save_file
 
 from c2r import C2RPipeline
 from c2r.errors import UserError
+from c2r.exports.model import save_model
 from c2r.generation.windows import windows
 from c2r.models.adapters import Adapters, AdapterWidths
-from c2r.models.controlled import ControlledWan
+from c2r.models.controlled import ClipShape, ControlledModel
 from c2r.models.encoder import DinoEncoder, EncoderSpec
-from c2r.models.manifest import ClipShape
-from c2r.models.prior import Sampling
-from c2r.models.tensors import to_frames, to_uint8
-from c2r.models.wan import WanFolder
+from c2r.priors.base import open_prior
+from c2r.priors.sampling import Sampling
+from c2r.runtime.tensors import to_frames, to_uint8
 from tests import tiny
 
 
@@ -35,9 +35,9 @@ def test_untrained_adapters_give_stock_wan_bit_for_bit(trained, tmp_path, monkey
         tiny.load_prior(name),
         DinoEncoder(EncoderSpec(str(trained / "dino"), [0], 8)),
     )
-    adapters = Adapters(range(2), encoder.dim, WanFolder(name).width, AdapterWidths(8, 8))
-    model = ControlledWan(encoder, prior, adapters, ClipShape(tiny.SIZE, 9, 16), Sampling(6, 3.0, "grey"))
-    model.save(tmp_path / "model", WanFolder(name), bundle_prior=False, inherited={})
+    adapters = Adapters(range(2), encoder.dim, prior.shape, AdapterWidths(8, 8))
+    model = ControlledModel(encoder, prior, adapters, ClipShape(tiny.SIZE, 9, 16), Sampling(6, 3.0, "grey"))
+    save_model(tmp_path / "model", model, open_prior(name), inherited={})
     floats, call = [], WanPipeline.__call__
     monkeypatch.setattr(WanPipeline, "__call__", lambda *a, **k: floats.append(call(*a, **k)) or floats[-1])
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from c2r import C2RPipeline
-from c2r.models.prior import Sampling
+from c2r.priors.sampling import Sampling
 from tests import tiny
 
 

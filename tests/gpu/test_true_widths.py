@@ -9,10 +9,11 @@ from safetensors.torch import load_file
 
 from c2r import C2RPipeline
 from c2r.cli.main import main
-from c2r.evaluation.curves import read_curves
-from c2r.models.memory import OFFLOADS, Needs
-from c2r.models.precision import best_device
-from c2r.models.wan import WanFolder
+from c2r.evaluation.reports.curves import read_curves
+from c2r.generation.load_options import estimate_memory
+from c2r.priors.base import open_prior
+from c2r.runtime.memory import OFFLOADS
+from c2r.runtime.precision import best_device
 from tests import processes, tiny, true_size
 
 pytestmark = pytest.mark.gpu
@@ -90,8 +91,10 @@ def test_every_offload_generates_the_same_video_within_its_estimate(models, tmp_
         made[offload] = pipeline(video, "a room", mask=video, strength=0.9).frames.astype(int)
         networks = (pipeline.model.encoder, pipeline.model.adapters)
         others = sum(p.nbytes for network in networks for p in network.parameters())
-        needs = Needs.of(WanFolder(str(models / "paper")), (416, 240), 9, torch.bfloat16, False, others)
-        assert torch.cuda.max_memory_allocated() - before < needs.peak(offload, False)
+        estimate = estimate_memory(
+            open_prior(str(models / "paper")).empty(torch.bfloat16), (416, 240), 9, False, others
+        )
+        assert torch.cuda.max_memory_allocated() - before < estimate.peak(offload, False)
         del pipeline, networks
     assert all(abs(frames - made["none"]).mean() < 1 for frames in made.values())
     small = C2RPipeline.from_pretrained(tmp_path / "export", offload="blocks", fp8=True)

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from c2r.errors import UserError
+from c2r.media.decoding.pixels import BACKGROUND
 from c2r.media.finding import find_videos
-from c2r.media.pixels import BACKGROUND
 from c2r.media.reading import VideoInfo, frame_numbers, probe, read_frames
 from c2r.media.sequences import open_folder
 from c2r.media.video import OpenVideo, Video

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageCms, ImageOps
 
 from c2r.errors import UserError
-from c2r.media.pixels import BACKGROUND
+from c2r.media.decoding.pixels import BACKGROUND
 from c2r.media.reading import probe, read_frames, read_planes
 from c2r.media.sequences import animations, open_folder
 from c2r.media.video import OpenVideo

@@ -12,7 +12,7 @@ from c2r.media.frames import crop, resize
 from c2r.media.planes import PlanarClip
 from c2r.media.reading import read_frames, read_planes
 from c2r.media.writing import encode_clip
-from c2r.models.tensors import to_frames
+from c2r.runtime.tensors import to_frames
 from tests import tiny
 
 COLOURS = np.uint8([[[230, 20, 30], [20, 200, 40]], [[30, 40, 220], [240, 240, 240]]])

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from torchvision.models.optical_flow import Raft_Large_Weights, raft_large
 
 from c2r.metrics import BoundaryDice, MotionError, PerceptualFlicker, SmoothedFlicker
+from c2r.metrics import perceptual as perceptual_module
 from c2r.metrics.base import Clip
 from c2r.metrics.flow import RaftFlow, dis_flow
 from c2r.metrics.frechet import Moments, frechet_distance
-from c2r.models import perceptual as perceptual_module
-from c2r.models.perceptual import Perceptual
-from c2r.models.tensors import to_tensor, to_unit
+from c2r.metrics.perceptual import Perceptual
+from c2r.runtime.tensors import to_tensor, to_unit
 from tests import processes, tiny
 
 SIZE = (64, 48)

@@ -9,10 +9,10 @@ from transformers import CLIPConfig, CLIPModel, ViTConfig, ViTModel
 
 from c2r import metrics
 from c2r.metrics import camera
+from c2r.metrics.frame_encoder import FrameEncoder
 from c2r.metrics.quality import consistency
 from c2r.models.encoder import DinoEncoder
-from c2r.models.frame_encoder import FrameEncoder
-from c2r.models.tensors import to_tensor
+from c2r.runtime.tensors import to_tensor
 from tests import tiny
 
 SIZE = (320, 192)

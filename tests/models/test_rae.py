@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from c2r.errors import UserError
-from c2r.models.decoder import load_decoder, save_decoder
+from c2r.exports.bridge import load_decoder, save_decoder
 from c2r.models.rae import PublishedDecoder
 from tests import tiny
 

@@ -9,8 +9,8 @@ from torch.utils import flop_counter
 from c2r.cli.main import main
 from c2r.files import shipped, write_json
 from c2r.planning.meter import measure
-from c2r.prepare.recipes import load_recipe
-from c2r.training.launch import launch
+from c2r.prepare.engine.config import load_recipe
+from c2r.training.launch.launcher import launch
 from tests import tiny
 
 aten = torch.ops.aten

@@ -2,8 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
-from c2r.prepare.alignment import AlignmentFilter, correct, measure
-from c2r.prepare.looks import LOOKS
+from c2r.prepare.editors.alignment import AlignmentFilter, correct, measure
+from c2r.prepare.editors.filters import LOOKS
 from tests import tiny
 
 NAMES = ["astronaut", "chelsea", "coffee", "rocket", "immunohistochemistry"]

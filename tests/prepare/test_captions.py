@@ -5,8 +5,8 @@ import pytest
 
 from c2r.errors import UserError
 from c2r.media.captions import Captions
-from c2r.media.reading import VIDEO_SUFFIXES
-from c2r.prepare.sources import find_sources
+from c2r.media.decoding.containers import VIDEO_SUFFIXES
+from c2r.prepare.footage.sources import find_sources
 
 CAPTION = "A café, at night"
 

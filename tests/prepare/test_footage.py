@@ -8,12 +8,13 @@ import pytest
 from c2r.cli.main import main
 from c2r.data.shards import ShardReader, read_index
 from c2r.files import shipped
+from c2r.media.decoding.containers import VIDEO_SUFFIXES
 from c2r.media.frames import encode_png, resize
-from c2r.media.reading import VIDEO_SUFFIXES, read_frames
+from c2r.media.reading import read_frames
 from c2r.media.writing import write_video
-from c2r.prepare.looks import LOOKS
-from c2r.prepare.sources import Source, find_sources
-from c2r.prepare.splits import assign_splits
+from c2r.prepare.editors.filters import LOOKS
+from c2r.prepare.footage.sources import Source, find_sources
+from c2r.prepare.footage.splits import assign_splits
 from tests import tiny
 
 FOLDER, PAIRS = shipped("data_recipes/folder.yaml"), shipped("data_recipes/pairs-filters.yaml")

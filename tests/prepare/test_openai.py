@@ -19,7 +19,7 @@ from c2r.data.shards import read_index
 from c2r.media.frames import decode_png, encode_png, resize
 from c2r.prepare.editors import paid_calls
 from c2r.prepare.editors.prompted import KEEP_LAYOUT, PROMPTS
-from c2r.prepare.excerpts import View
+from c2r.prepare.footage.excerpts import View
 from tests import tiny
 
 KEY = "sk-test-0123456789abcdef"

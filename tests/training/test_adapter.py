@@ -12,16 +12,16 @@ from c2r import C2RAdapterModule, C2RPipeline
 from c2r.cli.main import main
 from c2r.data.clips import ClipDataModule
 from c2r.data.shards import read_index
-from c2r.evaluation.curves import read_curves
+from c2r.evaluation.reports.curves import read_curves
 from c2r.files import shipped, write_json
-from c2r.models import attention
 from c2r.models.adapters import AdapterWidths
-from c2r.models.placement import Placement
-from c2r.models.tensors import to_frames
-from c2r.prepare.recipes import load_recipe
-from c2r.training.launch import launch
+from c2r.prepare.engine.config import load_recipe
+from c2r.runtime import attention
+from c2r.runtime.placement import Placement
+from c2r.runtime.settings import Runtime
+from c2r.runtime.tensors import to_frames
+from c2r.training.launch.launcher import launch
 from c2r.training.optimizer import Optimization
-from c2r.training.runtime import Runtime
 from tests import tiny
 
 
@@ -96,8 +96,8 @@ def test_the_first_epoch_from_a_cache_has_the_losses_of_one_on_the_fly(
         "model__optimization__warmup_steps": 1,
     }
     fly = launch(tiny.command("fit", "adapter", trained, tmp_path / "fly", **options)).model
-    for unneeded in ("VideoPrior.encode_video", "VideoPrior.encode_text", "Coarsener.forward"):
-        monkeypatch.setattr(f"c2r.models.conditioning.{unneeded}", None)
+    for unneeded in ("WanPrior.encode_video", "WanPrior.encode_text", "Coarsener.forward"):
+        monkeypatch.setattr(f"c2r.training.conditioning.{unneeded}", None)
     launch(tiny.command("fit", "adapter", trained, tmp_path / "cached", data__path=tmp_path / "cache", **options))
     losses = [read_curves(tmp_path / name / "logs/adapter")["train/loss"] for name in ("fly", "cached")]
     assert losses[0] == pytest.approx(losses[1], rel=tolerance)

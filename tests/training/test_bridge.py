@@ -6,7 +6,7 @@ from c2r import R2CBridge
 from c2r.cli.main import main
 from c2r.data.homography import Homography
 from c2r.data.pairs import PairDataModule
-from c2r.models.tensors import to_uint8, to_unit
+from c2r.runtime.tensors import to_uint8, to_unit
 from c2r.training.bridge import BridgeLoss
 from tests import tiny
 

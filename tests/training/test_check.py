@@ -5,11 +5,11 @@ import torch
 
 from c2r.cli.main import main
 from c2r.media.reading import probe
-from c2r.models.adapters import _Steer
-from c2r.models.wan import WanFolder
+from c2r.models.control import ControlHook
+from c2r.priors.wan.source import WanSource
 from c2r.training.adapter import C2RAdapterModule
 from c2r.training.bridge import R2CBridge
-from c2r.training.check import check
+from c2r.training.launch.check import check
 from tests import processes, tiny
 
 ANY_PSNR = "--min-psnr=0"  # the tiny decoders are random
@@ -59,8 +59,8 @@ def test_tells_a_decoder_that_can_draw_from_one_that_cannot(trained, tmp_path, r
 
 
 def test_stops_if_the_untrained_model_is_not_wan(paper, tmp_path, monkeypatch, refused):
-    monkeypatch.setattr(_Steer, "__call__", lambda _, embedded: embedded * 1.01)
-    assert "is not Wan's" in refused(*tiny.command("check", "adapter", paper, tmp_path, "paper"), ANY_PSNR)
+    monkeypatch.setattr(ControlHook, "__call__", lambda *arguments: arguments[-1] * 1.01)
+    assert "is not the prior's" in refused(*tiny.command("check", "adapter", paper, tmp_path, "paper"), ANY_PSNR)
 
 
 def test_stops_if_the_step_is_not_finite(paper, tmp_path, monkeypatch, refused):
@@ -78,7 +78,7 @@ def test_finds_what_would_stop_the_real_run(paper, tmp_path, refused, option, ca
 
 def test_fetching_needs_neither_the_data_nor_the_devices(paper, tmp_path, refused, monkeypatch):
     fetched = []
-    monkeypatch.setattr(WanFolder, "download", lambda _, experts: fetched.append(experts))
+    monkeypatch.setattr(WanSource, "download", lambda _, experts: fetched.append(experts))
     arguments = tiny.command("check", "adapter", paper, tmp_path, "paper", ["cluster/2x8"], data__path="nowhere")
     with pytest.raises(SystemExit, match="0"):
         main([*arguments, "--fetch-only", "--model.expert=low_noise"])

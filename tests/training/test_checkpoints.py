@@ -14,10 +14,10 @@ from c2r.data.seeds import derive_seed
 from c2r.data.shards import read_index
 from c2r.errors import UserError
 from c2r.files import claimed
+from c2r.mini.muon import MuonAdamW
 from c2r.training.base import Trainable
 from c2r.training.decoder import DecoderRecipe
-from c2r.training.launch import launch
-from c2r.training.optimizer import MuonAdamW
+from c2r.training.launch.launcher import launch
 from tests import processes, tiny
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from c2r.cli.main import main
 from c2r.files import shipped
-from c2r.training.config_text import storable
-from c2r.training.launch import read_settings
+from c2r.training.launch.config_text import storable
+from c2r.training.launch.launcher import read_settings
 from tests import tiny
 
 TEXT = r"${oc.env:HOME} for ${5}, \${trainer.max_steps} and ${x"

@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file
 
 from c2r.cli.main import main
-from c2r.evaluation.curves import read_curves
+from c2r.evaluation.reports.curves import read_curves
 from tests import processes, tiny
 
 NUM_STEPS = 5  # of 4 samples, so the 12 clips or 15 pairs run into a second epoch

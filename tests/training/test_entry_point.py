@@ -13,10 +13,10 @@ from lightning import Trainer
 from safetensors.torch import load_file
 
 from c2r.cli.main import main
-from c2r.evaluation.curves import read_curves
+from c2r.evaluation.reports.curves import read_curves
 from c2r.files import shipped
 from c2r.media.reading import probe
-from c2r.training.launch import read_settings
+from c2r.training.launch.launcher import read_settings
 from tests import tiny
 
 NAMES = ["decoder", "bridge", "prior", "adapter"]

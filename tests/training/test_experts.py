@@ -11,7 +11,7 @@ from c2r import C2RPipeline
 from c2r.cli.main import main
 from c2r.errors import UserError
 from c2r.files import write_json
-from c2r.training.launch import launch
+from c2r.training.launch.launcher import launch
 from tests import tiny
 
 

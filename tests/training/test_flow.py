@@ -2,7 +2,8 @@ import pytest
 import torch
 
 from c2r.models.adapters import Adapters, AdapterWidths
-from c2r.models.prior import Sampling
+from c2r.models.control import apply_control
+from c2r.priors.sampling import Sampling
 from c2r.training.flow import RectifiedFlow
 from tests import tiny
 
@@ -49,8 +50,8 @@ def test_training_and_the_stock_pipeline_give_a_timestep_to_the_same_expert(prio
     assert called == [expert]
     assert [e for e in (0, 1) if prior.sigma_range(e)[0] <= timestep / 1000 < prior.sigma_range(e)[1]] == [expert]
 
-    adapters = Adapters([0, 1], 4, 48, AdapterWidths(8, 8))
+    adapters = Adapters([0, 1], 4, prior.shape, AdapterWidths(8, 8))
     monkeypatch.setattr(RectifiedFlow, "draw_sigma", lambda *_: timestep / 1000)
-    with adapters.steering(prior.experts, torch.randn(1, 1, 2, 3, 4)):
+    with apply_control(prior, adapters, torch.randn(1, 1, 2, 3, 4)):
         RectifiedFlow(prior, 5)._denoise(expert, torch.ones(1, 4, 1, 4, 6), text, [0])[0].backward()
     assert adapters[str(expert)].control.mlp.out.weight.grad.any()

@@ -3,10 +3,10 @@ import math
 import pytest
 import torch
 
-from c2r.evaluation.curves import read_curves
+from c2r.evaluation.reports.curves import read_curves
 from c2r.training.decoder import DecoderRecipe
 from c2r.training.guard import GradientGuard
-from c2r.training.launch import launch
+from c2r.training.launch.launcher import launch
 from tests import tiny
 
 

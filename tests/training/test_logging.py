@@ -11,9 +11,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from c2r.cli.main import main
 from c2r.data.pairs import PairDataModule
 from c2r.data.shards import read_index
-from c2r.evaluation.curves import read_curves
+from c2r.evaluation.reports.curves import read_curves
 from c2r.files import write_json
-from c2r.models.prior import VideoPrior
+from c2r.priors.wan.prior import WanPrior
 from tests import tiny
 
 
@@ -77,13 +77,13 @@ def test_a_preview_has_the_sampling_size(trained, tmp_path):
 def test_a_signal_during_a_preview_finds_a_checkpoint_and_stops_the_sampling(trained, tmp_path, monkeypatch):
     checkpoints = []
 
-    def warned(self, *arguments, sample=VideoPrior.sample, **options):
+    def warned(self, *arguments, sample=WanPrior.sample, **options):
         checkpoints.extend(tmp_path.rglob("last.ckpt"))
         signal.raise_signal(signal.SIGUSR1)
         sample(self, *arguments, **options)
         pytest.fail("sampling went on")
 
-    monkeypatch.setattr(VideoPrior, "sample", warned)
+    monkeypatch.setattr(WanPrior, "sample", warned)
     with pytest.raises(SystemExit, match=str(128 + signal.SIGUSR1)):
         main(tiny.command("fit", "adapter", trained, tmp_path, checkpoint__every_seconds=9999))
     assert len(checkpoints) == 1

@@ -7,9 +7,9 @@ import torch
 from lightning import Callback
 
 from c2r.data.stream import Examples
-from c2r.models.conditioning import Conditioner
-from c2r.models.prior import VideoPrior
-from c2r.training.launch import launch
+from c2r.priors.wan.prior import WanPrior
+from c2r.training.conditioning import Conditioner
+from c2r.training.launch.launcher import launch
 from tests import tiny
 
 NAMES = ["decoder", "bridge", "prior", "adapter"]
@@ -19,7 +19,7 @@ def frozen_weights(module):
     def networks(held):
         if isinstance(held, Conditioner):
             return [held.coarsener, held.encoder, *networks(held.prior)]
-        if isinstance(held, VideoPrior):
+        if isinstance(held, WanPrior):
             parts = [part for part in held.pipeline.components.values() if isinstance(part, torch.nn.Module)]
             return [part for part in parts if part not in set(module.modules())]
         return [] if held is None else [held]

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from c2r.training.optimizer import MuonAdamW, Optimization
+from c2r.training.optimizer import Optimization
 
 
 @pytest.mark.parametrize("shape", [(16, 32), (32, 16)])
@@ -10,7 +10,7 @@ def test_steps_agree_with_torchs_own_optimisers(shape, muon_rate):
     torch.manual_seed(0)
     ours, theirs = (torch.nn.Parameter(torch.ones(shape)) for _ in range(2))
     optimizers = [
-        MuonAdamW([ours], Optimization(0.02, muon_rate, weight_decay=0.1)),
+        Optimization(0.02, muon_rate, weight_decay=0.1).build([ours]),
         torch.optim.Muon([theirs], 0.02, weight_decay=0.1, momentum=0.9)
         if muon_rate
         else torch.optim.AdamW([theirs], 0.02, betas=(0.9, 0.99), weight_decay=0.1),

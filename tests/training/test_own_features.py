@@ -7,7 +7,7 @@ from c2r.media.reading import read_frames
 from c2r.media.writing import write_video
 from c2r.models.adapters import AdapterWidths
 from c2r.models.encoder import EncoderSpec
-from c2r.models.placement import Placement
+from c2r.runtime.placement import Placement
 from tests import tiny
 
 

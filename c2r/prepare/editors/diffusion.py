@@ -13,13 +13,13 @@ from PIL import Image
 from c2r.data.seeds import generator_for
 from c2r.errors import UserError, one_line
 from c2r.media.frames import Frame, fit_size, resize
-from c2r.models.hub import announce_download
-from c2r.models.precision import frozen_dtype
-from c2r.models.pretrained import loading
-from c2r.prepare.devices import use_device
 from c2r.prepare.editors.prompted import PromptedRecipe
-from c2r.prepare.excerpts import Excerpt
-from c2r.prepare.jobs import Plan
+from c2r.prepare.engine.devices import use_device
+from c2r.prepare.engine.jobs import Plan
+from c2r.prepare.footage.excerpts import Excerpt
+from c2r.runtime.hub import announce_download
+from c2r.runtime.precision import frozen_dtype
+from c2r.runtime.pretrained import loading
 
 
 @dataclass(kw_only=True)

@@ -9,11 +9,11 @@ from c2r.errors import UserError
 from c2r.media.finding import find_twins
 from c2r.media.frames import Frame, aspects_differ
 from c2r.media.reading import probe, read_frames
-from c2r.prepare.alignment import AlignmentFilter
-from c2r.prepare.excerpts import Excerpt
-from c2r.prepare.jobs import Plan, Skip
+from c2r.prepare.editors.alignment import AlignmentFilter
+from c2r.prepare.engine.jobs import Plan, Skip
+from c2r.prepare.footage.excerpts import Excerpt
+from c2r.prepare.footage.sources import Found, Source, search_folder
 from c2r.prepare.pairs import PairRecipe
-from c2r.prepare.sources import Found, Source, search_folder
 
 
 @dataclass(kw_only=True)

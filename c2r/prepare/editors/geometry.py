@@ -9,14 +9,15 @@ import cv2
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
+from c2r.media.decoding.images import IMAGE_SUFFIXES
 from c2r.media.finding import find_files
 from c2r.media.frames import Frame, aspects_differ
-from c2r.media.reading import IMAGE_SUFFIXES, probe
+from c2r.media.reading import probe
 from c2r.prepare.editors.facets import Plane, render
-from c2r.prepare.excerpts import Excerpt
-from c2r.prepare.jobs import Plan, Skip
+from c2r.prepare.engine.jobs import Plan, Skip
+from c2r.prepare.footage.excerpts import Excerpt
+from c2r.prepare.footage.sources import Found, Source
 from c2r.prepare.pairs import PairRecipe
-from c2r.prepare.sources import Found, Source
 
 LEVELS = {"faceted-coarse": (900, 0.8), "faceted-coarser": (250, 0.35)}
 """Each look's vertices, and how much of the image's colour it keeps."""
@@ -55,8 +56,8 @@ class GeometryPairRecipe(PairRecipe):
     def start(self, plan: Plan, part: tuple[int, int]) -> bool:
         self.recent = threading.local()
         if self.depth_model and not all(self._map_of(one.source.path) for one in self.chosen):
-            from c2r.models.depth import DepthModel  # transformers takes seconds to import
-            from c2r.prepare.devices import use_device
+            from c2r.prepare.editors.depth import DepthModel  # transformers takes seconds to import
+            from c2r.prepare.engine.devices import use_device
 
             use_device(part)
             self.model = DepthModel(self.depth_model)

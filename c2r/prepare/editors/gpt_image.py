@@ -18,15 +18,15 @@ from c2r.errors import UserError
 from c2r.files import write_text
 from c2r.media.frames import Frame, aspects_differ, decode_png, encode_png, fit_size, resize, size_of
 from c2r.media.sheets import strip, write_sheet
-from c2r.prepare.alignment import measure
-from c2r.prepare.duplicates import find_duplicates, signature
+from c2r.prepare.editors.alignment import measure
 from c2r.prepare.editors.paid_calls import PaidCalls
 from c2r.prepare.editors.prompted import PromptedRecipe
-from c2r.prepare.excerpts import Excerpt, View
-from c2r.prepare.jobs import Event, Plan, Skip, Skipped
-from c2r.prepare.selection import Selection
-from c2r.prepare.sources import Source
-from c2r.prepare.stamps import content_hash, short_hash
+from c2r.prepare.engine.jobs import Event, Plan, Skip, Skipped
+from c2r.prepare.engine.stamps import content_hash, short_hash
+from c2r.prepare.footage.duplicates import find_duplicates, signature
+from c2r.prepare.footage.excerpts import Excerpt, View
+from c2r.prepare.footage.selection import Selection
+from c2r.prepare.footage.sources import Source
 
 MODEL, FORMER_MODEL = "gpt-image-2.6-flare", "gpt-image-2"
 """The default, and the one before it, whose paid answers and finished outputs the default takes as its own."""

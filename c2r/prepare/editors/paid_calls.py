@@ -12,8 +12,8 @@ import openai
 
 from c2r.errors import UserError, one_line
 from c2r.files import staged
-from c2r.prepare.building import Stopped
-from c2r.prepare.jobs import Skip
+from c2r.prepare.engine.jobs import Skip
+from c2r.prepare.engine.recipe import Stopped
 
 RETRY_SECONDS = (2, 8, 30, 60, 120)
 _NO_CREDIT = {

@@ -7,8 +7,8 @@ from pathlib import Path
 from c2r.errors import UserError
 from c2r.media.frames import Frame, fit_size, resize, size_of
 from c2r.media.reading import read_frames
-from c2r.prepare.alignment import AlignmentFilter
-from c2r.prepare.jobs import Plan
+from c2r.prepare.editors.alignment import AlignmentFilter
+from c2r.prepare.engine.jobs import Plan
 from c2r.prepare.pairs import PairRecipe
 
 PROMPTS = {

@@ -8,8 +8,8 @@ from jsonargparse.typing import ClosedUnitInterval
 
 from c2r.data.seeds import derive_seed
 from c2r.media.frames import Frame, displace, size_of
-from c2r.prepare.excerpts import Excerpt
-from c2r.prepare.looks import LOOKS
+from c2r.prepare.editors.filters import LOOKS
+from c2r.prepare.footage.excerpts import Excerpt
 from c2r.prepare.pairs import FilterPairRecipe
 
 GAIN, TINT, DETAIL, DRIFT = 0.2, 0.06, 0.3, 0.02

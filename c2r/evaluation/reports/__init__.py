@@ -1,0 +1,1 @@
+"""Tables, intervals, curves and pages."""

@@ -1,0 +1,1 @@
+"""Stored models: their format, migrations, and the Hugging Face hub."""

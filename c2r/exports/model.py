@@ -1,0 +1,87 @@
+"""An exported model: adapters, and a `c2r.json` that names their encoder and their prior."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from c2r.errors import UserError
+from c2r.exports.format import licences, load_weights, read_export, read_weights, write_export
+from c2r.models.adapters import Adapters, AdapterWidths
+from c2r.models.controlled import ClipShape, ControlledModel
+from c2r.models.encoder import DinoEncoder
+from c2r.models.layers import ContextShape
+from c2r.priors.base import PriorSource, open_prior
+from c2r.priors.sampling import EXPERT_NAMES, Sampling
+from c2r.runtime.pretrained import locator
+
+BUNDLED_PRIOR = "prior"
+
+
+def model_manifest(
+    adapters: Adapters, encoder: DinoEncoder, clip: ClipShape, sampling: Sampling, prior: PriorSource, text_length: int
+) -> dict[str, Any]:
+    """Describe a model, apart from its licences."""
+    return {
+        "expert": None if len(adapters) == prior.shape.num_experts else EXPERT_NAMES[int(next(iter(adapters)))],
+        "widths": asdict(adapters.widths),
+        "num_reinjections": adapters.num_reinjections,
+        "context": adapters.context_shape,
+        "clip": asdict(clip),
+        "sampling": asdict(sampling),
+        "encoder": encoder.describe(),
+        "prior": {"name": locator(prior.name), "fingerprint": prior.fingerprint, "text_length": text_length},
+    }
+
+
+def save_model(
+    folder: Path, model: ControlledModel, prior: PriorSource, inherited: dict[str, str], bundle_prior: bool = False
+) -> None:
+    """Export the adapters, with the licences that they inherit. With `bundle_prior` the prior is copied in too."""
+    manifest = model_manifest(model.adapters, model.encoder, model.clip, model.sampling, prior, model.prior.text_length)
+    if bundle_prior:
+        manifest["prior"]["name"] = None
+    terms = inherited | licences(prior.name)
+    with write_export(folder, "model", model.adapters.state_dict(), **manifest, licences=terms) as partial:
+        if bundle_prior:
+            prior.copy(partial / BUNDLED_PRIOR)
+
+
+class ModelExport:
+    """What `save_model` wrote, checked against its prior but with nothing large loaded."""
+
+    def __init__(self, folder: Path, prior_name: str | None, allow_other_prior: bool = False) -> None:
+        """`prior_name` says where its prior is now. `allow_other_prior` accepts other weights of the same shapes."""
+        self.folder, manifest = folder, read_export(folder, "model")
+        if expert := manifest["expert"]:
+            raise UserError(f"{folder} has only the {expert} expert's adapters; join the other's with `c2r combine`.")
+        name = prior_name or manifest["prior"]["name"] or str(folder / BUNDLED_PRIOR)
+        self.prior = open_prior(name, use_checksums=not allow_other_prior)
+        if self.prior.fingerprint != manifest["prior"]["fingerprint"]:
+            self.prior.verify()  # so that damage is not taken for a fine-tune
+            self._require_same_shapes(manifest["num_reinjections"])
+            if not allow_other_prior:
+                raise UserError(
+                    f"{folder} was trained on another prior than {self.prior.name}; give its own as --prior or, for a "
+                    "fine-tune or a re-saved copy of that, add --allow-other-prior (`allow_other_prior` in Python)."
+                )
+        self.manifest, self.text_length = manifest, manifest["prior"]["text_length"]
+        self.clip = ClipShape(**manifest["clip"] | {"size": tuple(manifest["clip"]["size"])})
+        self.sampling = Sampling(**manifest["sampling"])
+
+    def _require_same_shapes(self, num_reinjections: int) -> None:
+        shape = self.prior.shape
+        widths = [len(t) for name, t in read_weights(self.folder).items() if name.endswith("fusion.out.bias")]
+        if widths != [shape.width] * shape.num_experts or shape.num_blocks < num_reinjections:
+            raise UserError(
+                f"{self.folder} was trained on another prior than {self.prior.name}, with {len(widths)} expert(s) of "
+                f"width {widths[0]}, and does not fit its shapes; give its own as --prior."
+            )
+
+    def networks(self) -> tuple[DinoEncoder, Adapters]:
+        """Load the encoder and the adapters, frozen."""
+        manifest, experts = self.manifest, range(self.prior.shape.num_experts)
+        encoder, widths = DinoEncoder.from_description(manifest["encoder"]), AdapterWidths(**manifest["widths"])
+        context = ContextShape.described(manifest["context"])
+        adapters = Adapters(experts, encoder.dim, self.prior.shape, widths, manifest["num_reinjections"], context)
+        load_weights(adapters, self.folder)
+        return encoder, adapters.requires_grad_(False).eval()

@@ -1,0 +1,1 @@
+"""From a file to upright RGB pictures with their times."""

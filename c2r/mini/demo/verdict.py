@@ -1,0 +1,103 @@
+"""Say in words what the demo's scores show. Every judgement follows from them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from c2r.mini.world.appearance import WORDINGS
+
+ROWS = {
+    "generated": ("Generated", "the model's video, from the true coarse video and the prompt"),
+    "coarse_input": ("Input", "that coarse video, unchanged"),
+    "blur": ("Blurred input", "the same, blurred and with some colour taken out; it learns nothing"),
+    "wrong_control": ("Wrong control", "generated from another scene's coarse video"),
+    "wrong_prompt": ("Wrong prompt", "generated with a prompt that describes something else"),
+    "prior_only": ("No control", "the video model alone, given only the prompt"),
+}
+"""The title and the meaning of each video that is scored."""
+
+CLEAR_LEAD_DB = 3.0
+"""Half the squared error."""
+MIN_OBEYED, MIN_IOU, MIN_SHADOW_DEPTH, MIN_FRAMES_IN_ONE_COLOUR = 0.9, 0.75, 0.25, 0.95
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A claim, and whether the scores bear it out."""
+
+    holds: bool
+    if_so: str
+    if_not: str
+    evidence: str
+
+    @property
+    def headline(self) -> str:
+        return self.if_so if self.holds else self.if_not
+
+
+def findings(metrics: dict[str, Any]) -> list[Finding]:
+    """Judge the content of `metrics.json`."""
+    ours, blur = metrics["generated"], metrics["blur"]
+    layout, prompt = (ours["psnr"] - metrics[row]["psnr"] for row in ("wrong_control", "wrong_prompt"))
+    found = [
+        Finding(
+            layout >= CLEAR_LEAD_DB,
+            "The coarse video decides the layout.",
+            "The model barely follows the coarse video.",
+            f"The right one scores {layout:+.1f} dB against another scene's.",
+        ),
+        Finding(
+            prompt >= CLEAR_LEAD_DB,
+            "The prompt decides the appearance.",
+            "The prompt changes little.",
+            f"The right one scores {prompt:+.1f} dB against a wrong one.",
+        ),
+        _against_blur(ours, blur),
+    ]
+    return found + _in_the_world(metrics) if "iou" in ours else found
+
+
+def _against_blur(ours: dict[str, float], blur: dict[str, float]) -> Finding:
+    wins = {"PSNR": ours["psnr"] > blur["psnr"], "LPIPS": ours["lpips"] < blur["lpips"]}
+    won = [measure for measure, has_won in wins.items() if has_won]
+    return Finding(
+        len(won) == len(wins),
+        "The model beats a blur that learns nothing.",
+        f"The model beats a blur only in {won[0]}." if won else "The model does not beat a blur that learns nothing.",
+        f"PSNR is {ours['psnr']:.1f} dB against the blur's {blur['psnr']:.1f}, and LPIPS {ours['lpips']:.3f} against "
+        f"{blur['lpips']:.3f}.",
+    )
+
+
+def _in_the_world(metrics: dict[str, Any]) -> list[Finding]:
+    ours, unseen, seeds = metrics["generated"], metrics["unseen_combinations"]["generated"], metrics["no_colour"]
+    shares = ", ".join(f"{name} in {ours[name]:.0%}" for name in WORDINGS)
+    least_unseen, shadows = min(unseen[name] for name in WORDINGS), ours.get("shadow_depth", 0)
+    return [
+        Finding(
+            min(least_unseen, *(ours[name] for name in WORDINGS)) >= MIN_OBEYED,
+            "Each part of the prompt is obeyed.",
+            "Parts of the prompt are sometimes missed.",
+            f"It is right about {shares} of the clips; for combinations that it never trained on, in at least "
+            f"{least_unseen:.0%}.",
+        ),
+        Finding(
+            ours["iou"] >= MIN_IOU,
+            "The shapes keep their outlines.",
+            "The shapes lose their outlines.",
+            f"They overlap the true ones by an IoU of {ours['iou']:.2f}, and their edges are "
+            f"{ours['edge_sharpness']:.0%} as steep.",
+        ),
+        Finding(
+            shadows >= MIN_SHADOW_DEPTH,
+            "It adds shadows that the blockout lacks.",
+            "Shadows are faint or missing.",
+            f"They are {shadows:.0%} as dark as the true ones.",
+        ),
+        Finding(
+            seeds["distinct_colours"] >= 2 and seeds["frames_in_one_colour"] >= MIN_FRAMES_IN_ONE_COLOUR,
+            "Left to the seed, a colour is chosen and kept.",
+            "Left to the seed, the colour is always the same or does not last.",
+            f"{seeds['num_seeds']} seeds give {seeds['distinct_colours']:.1f} colours, and "
+            f"{seeds['frames_in_one_colour']:.0%} of a {seeds['seconds']:.0f}-second video's frames have its main one.",
+        ),
+    ]

@@ -1,0 +1,111 @@
+"""Join the adapters to a stock prior with forward hooks, so that neither its model nor its loop is copied."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from c2r.errors import UserError
+from c2r.models.adapters import Adapters
+from c2r.priors.base import Prior
+from c2r.runtime.blocks import blocks_of, is_compiled
+
+REINJECTION_SCALES = (1.0, 0.3)
+"""The weight of re-injected control falls evenly from the first block's to the last one's."""
+NO_CONTEXT_PARALLEL = (
+    "This model re-injects its control, which context parallelism cannot split; use one GPU, or one for each video."
+)
+
+
+@dataclass
+class ControlScale:
+    """How much of the adapters' effect reaches the prior, when and where.
+
+    Args:
+        strength: 0 is none, and 1 is as trained.
+        steps: The part of the denoising steps that it applies to.
+        mask: (batch, frames, 1, height, width) in [0, 1], which multiplies the strength.
+        progress: The share of the steps that are done. The sampler keeps it up to date.
+    """
+
+    strength: float = 1.0
+    steps: tuple[float, float] = (0.0, 1.0)
+    mask: Tensor | None = None
+    progress: float = 0.0
+
+    def weights(self, grid: Sequence[int]) -> Tensor | float:
+        """Return one weight, or one for each token of a (time, rows, columns) grid."""
+        if not self.steps[0] <= self.progress < self.steps[1]:
+            return 0.0
+        if self.mask is None:
+            return self.strength
+        first, rest = self.mask.transpose(1, 2).tensor_split([1], dim=2)  # as the causal VAE groups frames
+        groups = [(first, 1), (rest, grid[0] - 1)]
+        pooled = [F.adaptive_avg_pool3d(frames, (count, grid[1], grid[2])) for frames, count in groups if count]
+        return self.strength * torch.cat(pooled, dim=2).movedim(1, -1)
+
+
+class ControlHook:
+    """Passes one expert's patch embedding through its adapter. The control tokens are computed once."""
+
+    def __init__(self, adapter: Any, features: Tensor, scale: ControlScale) -> None:
+        self.adapter, self.features, self.scale = adapter, features.float(), scale
+        self.control: Tensor | None = None
+        self.weights: Tensor | float = 0.0
+
+    @property
+    def is_off(self) -> bool:
+        return not isinstance(self.weights, Tensor) and self.weights == 0
+
+    def __call__(self, _layer: nn.Module, _inputs: Any, embedded: Tensor) -> Tensor:
+        self.weights = self.scale.weights(embedded.shape[2:])
+        if self.is_off:
+            return embedded
+        x = embedded.movedim(1, -1).contiguous().float()  # (batch, time, rows, columns, width)
+        with torch.autocast(x.device.type, torch.bfloat16, enabled=embedded.dtype == torch.bfloat16):
+            if self.control is None:
+                self.control = self.adapter.control(self.features, x.shape[1:4])
+            y = self.adapter(x, self.features, self.control)
+        if isinstance(self.weights, Tensor) or self.weights != 1:  # scale the fusion adapter's change too
+            y = torch.lerp(x, y, self.weights)
+        return y.to(embedded.dtype).movedim(-1, 1)
+
+    def reinject(self, scale: float, _block: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        """Add the control tokens again to a block's input, which is (batch, tokens, width)."""
+        if self.is_off or self.control is None:
+            return inputs
+        added = (scale * self.weights * self.control).flatten(1, 3)
+        if added.shape[1] != inputs[0].shape[1]:
+            raise UserError(NO_CONTEXT_PARALLEL)
+        return (inputs[0] + added).to(inputs[0].dtype), *inputs[1:]
+
+
+@contextmanager
+def apply_control(
+    prior: Prior, adapters: Adapters, features: Tensor, scale: ControlScale | None = None
+) -> Iterator[None]:
+    """Within this block, the prior follows control features of shape (batch, frames, rows, columns, dim)."""
+    with ExitStack() as hooks:
+        for number, expert in prior.experts.items():
+            hook = ControlHook(adapters[str(number)], features, scale or ControlScale())
+            hooks.enter_context(prior.control_layer(number).register_forward_hook(hook))
+            if count := adapters.num_reinjections:
+                blocks = _hookable_blocks(expert, count)
+                for block, weight in zip(blocks, torch.linspace(*REINJECTION_SCALES, count).tolist(), strict=True):
+                    hooks.enter_context(block.register_forward_pre_hook(partial(hook.reinject, weight)))
+        yield
+
+
+def _hookable_blocks(expert: nn.Module, count: int) -> list[nn.Module]:
+    """A hook that is added inside a compiled call never fires. `runtime.compile` leaves hooks outside, so it works."""
+    blocks = blocks_of(expert)
+    if not 0 < count <= len(blocks):
+        raise UserError(f"`num_reinjections` is {count}; give 0 to {len(blocks)}.")
+    if any(map(is_compiled, (expert, *blocks))):
+        raise UserError("This model re-injects its control, which compiled blocks would drop; do not compile it.")
+    return blocks[:count]

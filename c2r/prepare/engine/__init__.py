@@ -1,0 +1,1 @@
+"""Running any recipe: its config, its jobs, and the shards that they become."""

@@ -1,0 +1,1 @@
+"""Finding footage, choosing stretches of it, and reading and captioning them."""

@@ -1,0 +1,1 @@
+"""The recipes that make clips and caches, and the one that merges pairs."""

@@ -1,0 +1,1 @@
+"""Video models that adapters can control. `base` says what one must provide."""

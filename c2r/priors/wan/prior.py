@@ -1,0 +1,190 @@
+"""A loaded Wan: the `Prior` protocol on a stock diffusers `WanPipeline`."""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from functools import lru_cache
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from diffusers import ContextParallelConfig, FlowMatchEulerDiscreteScheduler, WanPipeline
+from torch import Tensor, nn
+
+from c2r.priors.base import Prior, PriorShape
+from c2r.priors.sampling import Lora, Sampling
+from c2r.priors.wan.guidance import projected_guidance
+from c2r.priors.wan.loras import add_loras
+from c2r.runtime.offloading import offload_blocks, offload_layers
+from c2r.runtime.precision import full_precision
+from c2r.runtime.tensors import to_uint8, to_unit
+
+EXPERT_PARTS = ("transformer", "transformer_2")
+CACHED_TOKENS = 2**16
+"""Of encoded prompts: 128 at Wan's length."""
+
+
+class EvenEuler(Sampling):
+    """Euler steps of equal length before the shift, which is what the four-step LoRA was trained on."""
+
+
+def wan_shape(expert: Any, vae: Any, num_experts: int) -> PriorShape:
+    """Read the shape from the configs of a transformer and a VAE. Wan 2.1's VAE states no scale factors."""
+    pixels_per_latent, patch_size = vae.get("scale_factor_spatial", 8), expert["patch_size"][1]
+    return PriorShape(
+        num_experts,
+        num_blocks=expert["num_layers"],
+        width=expert["num_attention_heads"] * expert["attention_head_dim"],
+        ffn_width=expert["ffn_dim"],
+        text_width=expert["text_dim"],
+        latent_channels=expert["in_channels"],
+        frames_per_latent=vae.get("scale_factor_temporal", 4),
+        pixels_per_latent=pixels_per_latent,
+        patch_size=patch_size,
+        size_multiple=max(16, pixels_per_latent * patch_size),  # `WanPipeline` insists on 16, whatever the VAE
+    )
+
+
+class WanPrior(Prior):
+    """Wan 2.1 with its one expert, or Wan 2.2 with either or both of its two."""
+
+    experts: dict[int, Any]
+    vae: Any
+
+    def __init__(self, pipeline: WanPipeline, shape: PriorShape, text_length: int, is_sharded: bool = False) -> None:
+        self.pipeline, self.shape, self.text_length = pipeline, shape, text_length
+        self.vae, self.text_encoder, self.scheduler = pipeline.vae, pipeline.text_encoder, pipeline.scheduler
+        parts = (getattr(pipeline, part) for part in EXPERT_PARTS)
+        self.experts = {number: part for number, part in enumerate(parts) if part is not None}
+        self.boundary: float | None = pipeline.config.boundary_ratio
+        self._shift_key = "flow_shift" if "flow_shift" in self.scheduler.config else "shift"  # UniPC's, or Euler's
+        self.shift = self.scheduler.config[self._shift_key]
+        # No prompt cache under FSDP: a cache hit on one rank would skip an all-gather and hang the others.
+        cache = lru_cache(maxsize=0 if is_sharded else CACHED_TOKENS // text_length)
+        self._encode_prompt = cache(self._encode_prompt_uncached)
+        pipeline.set_progress_bar_config(disable=True)
+
+    def control_layer(self, expert: int) -> nn.Module:
+        return self.experts[expert].patch_embedding
+
+    def sigma_range(self, expert: int) -> tuple[float, float]:
+        if self.boundary is None:
+            return 0.0, 1.0
+        return (self.boundary, 1.0) if expert == 0 else (0.0, self.boundary)
+
+    @torch.no_grad()
+    def encode_video(self, video: Tensor) -> Tensor:
+        mean, std = self._latent_statistics()
+        with full_precision(video.device):
+            return (self.vae.encode(to_vae_input(video)).latent_dist.mode() - mean) / std
+
+    @torch.no_grad()
+    def decode_video(self, latents: Tensor) -> Tensor:
+        mean, std = self._latent_statistics()
+        with full_precision(latents.device):
+            return to_uint8(self.vae.decode(latents.float() * std + mean).sample.transpose(1, 2) / 2 + 0.5)
+
+    def _latent_statistics(self) -> Tensor:
+        config = self.vae.config
+        return torch.tensor([config.latents_mean, config.latents_std], device=self.device).view(2, -1, 1, 1, 1)
+
+    def encode_text(self, prompts: Sequence[str]) -> Tensor:
+        return torch.cat([self._encode_prompt(prompt) for prompt in prompts])
+
+    def _encode_prompt_uncached(self, prompt: str) -> Tensor:
+        # Validation runs in inference mode, and training could not reuse a tensor that was made there.
+        with torch.inference_mode(False), torch.no_grad(), full_precision(self.device):
+            return self.pipeline.encode_prompt(
+                prompt, do_classifier_free_guidance=False, max_sequence_length=self.text_length, device=self.device
+            )[0]
+
+    def velocity(self, expert: int, x_t: Tensor, sigma: Tensor, text: Tensor) -> Tensor:
+        timestep = sigma * self.pipeline.scheduler.config.num_train_timesteps
+        network = self.experts[expert]
+        # An expert in bf16 keeps its sensitive layers in fp32, as it does in generation. Autocast would undo that.
+        with nullcontext() if network.dtype == torch.float32 else full_precision(x_t.device):
+            return network(x_t.to(network.dtype), timestep, text.to(network.dtype), return_dict=False)[0].float()
+
+    def sample(
+        self,
+        text: Tensor,
+        size: tuple[int, int],
+        num_frames: int,
+        sampling: Sampling,
+        generator: torch.Generator | list[torch.Generator],
+        start: Tensor | None = None,
+        on_step: Callable[[float], None] = lambda _: None,
+    ) -> Tensor:
+        noise = self.pipeline.prepare_latents(
+            len(text), self.shape.latent_channels, size[1], size[0], num_frames, torch.float32, self.device, generator
+        )
+        self.pipeline.scheduler = self._scheduler(sampling)
+        pinned = noise[:, :, :0] if start is None else self.encode_video(start)
+
+        def with_start(latents: Tensor, sigma: float) -> Tensor:
+            """Put the first latents on the straight path from their noise to the known start."""
+            known = torch.lerp(pinned, noise[:, :, : pinned.shape[2]], min(sigma, sampling.max_overlap_noise))
+            return torch.cat([known, latents[:, :, known.shape[2] :]], dim=2)
+
+        def after_step(pipeline: WanPipeline, step: int, _: Tensor, state: dict[str, Tensor]) -> dict[str, Tensor]:
+            on_step((step + 1) / sampling.num_inference_steps)
+            return {"latents": with_start(state["latents"], float(pipeline.scheduler.sigmas[step + 1]))}
+
+        is_guided = sampling.guidance_scale > 1
+        guidance: Any = nullcontext()
+        if is_guided and sampling.apg_momentum is not None:
+            guidance = projected_guidance(self.experts.values(), self.pipeline.scheduler, sampling.apg_momentum)
+        with full_precision(self.device), guidance:
+            video = self.pipeline(
+                prompt_embeds=text,
+                negative_prompt_embeds=self.encode_text([sampling.negative_prompt] * len(text)) if is_guided else None,
+                width=size[0],
+                height=size[1],
+                num_frames=num_frames,
+                num_inference_steps=sampling.num_inference_steps,
+                guidance_scale=sampling.guidance_scale,
+                guidance_scale_2=None if self.boundary is None else sampling.guidance_scale_2,
+                latents=with_start(noise, 1.0),
+                callback_on_step_end=after_step,
+                output_type="pt",
+            ).frames
+        return to_uint8(video)
+
+    def _scheduler(self, sampling: Sampling) -> Any:
+        if isinstance(sampling, EvenEuler):
+            scheduler = FlowMatchEulerDiscreteScheduler(shift=sampling.shift)
+            scheduler.sigma_min = 1 / sampling.num_inference_steps  # otherwise the last step would start almost clean
+            return scheduler
+        return self.scheduler.from_config(self.scheduler.config, **{self._shift_key: sampling.shift or self.shift})
+
+    def add_loras(self, loras: Sequence[Lora]) -> None:
+        add_loras(self.experts, loras)
+
+    def enable_context_parallel(self) -> None:
+        for expert in self.experts.values():
+            config = ContextParallelConfig(ulysses_degree=dist.get_world_size(), ulysses_anything=True)
+            expert.enable_parallelism(config=config)
+
+    def offload(self, device: torch.device, mode: str, tile_vae: bool, fp8: bool) -> None:
+        """The VAE, which is small, always stays on the device."""
+        pipeline = self.pipeline
+        for expert in self.experts.values() if fp8 else ():
+            expert.enable_layerwise_casting(torch.float8_e4m3fn)
+        if tile_vae and hasattr(self.vae, "enable_tiling"):
+            self.vae.enable_tiling()
+        if mode == "none":
+            pipeline.to(device)
+        elif mode == "model":
+            pipeline.model_cpu_offload_seq = pipeline.model_cpu_offload_seq.removesuffix("->vae")
+            pipeline._exclude_from_cpu_offload = ["vae"]  # diffusers has no public way to say this
+            # Given no index, diffusers would take GPU 0, and not this rank's.
+            pipeline.enable_model_cpu_offload(device=torch.empty(0, device=device).device)
+        else:
+            self.vae.to(device)
+            offload_layers(self.text_encoder, device)
+            for expert in self.experts.values():
+                offload_blocks(expert, device)
+
+
+def to_vae_input(video: Tensor) -> Tensor:
+    """Map uint8 (batch, frames, 3, height, width) to (batch, 3, frames, height, width) in [-1, 1]."""
+    return to_unit(video).transpose(1, 2) * 2 - 1

@@ -1,0 +1,1 @@
+"""Running networks: devices, precision, memory, sharding, compiling, and loading pretrained weights."""

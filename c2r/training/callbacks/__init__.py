@@ -1,0 +1,1 @@
+"""Logging, previews and progress."""

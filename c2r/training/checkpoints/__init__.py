@@ -1,0 +1,1 @@
+"""Writing checkpoints, and deciding which one a run resumes from."""

@@ -1,0 +1,204 @@
+"""`fit`, `validate`, `test` and `predict`, through LightningCLI."""
+
+import io
+import json
+import warnings
+from collections.abc import Sequence
+from contextlib import ExitStack, redirect_stdout
+from pathlib import Path
+from types import NoneType
+from typing import Any, Union, get_args
+
+import torch
+from jsonargparse import ArgumentError, Namespace, set_parsing_settings
+from lightning import Trainer
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+from torch._dynamo.exc import ShortenTraceback
+
+from c2r.data.datamodule import ShardDataModule
+from c2r.errors import UserError, causes, faulty_setting, one_line
+from c2r.files import claimed
+from c2r.runtime.precision import best_device, has_fast_bf16
+from c2r.training.base import Trainable
+from c2r.training.callbacks.progress import PredictionWriter, StepProgress
+from c2r.training.checkpoints.callback import TimedCheckpoint
+from c2r.training.checkpoints.files import checked_checkpoint
+from c2r.training.checkpoints.identity import RunIdentity
+from c2r.training.launch.config_text import protect, restore, storable
+from c2r.training.launch.run_folder import RunTrainer, SaveConfig
+from c2r.training.logger import RunLogger
+from c2r.training.strategies import prepare_trainer
+
+NO_CONFIG = "Say what to run, as in --config configs/bridge/mini.yaml."
+_DEVICES = {"cpu": "cpu", "cuda": "cuda", "gpu": "cuda"}
+
+
+class Launcher(LightningCLI):
+    """LightningCLI with c2r's defaults. Creating one runs the command."""
+
+    trainer: RunTrainer
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        with ExitStack() as self.held:
+            super().__init__(*arguments, **options)
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_lightning_class_args(TimedCheckpoint, "checkpoint")
+        # A limit of 1 is one batch, and 1.0 is all. The order of Lightning's hint, which decides how 1 is read,
+        # depends on which equal union `typing` happened to cache first.
+        for action in parser._actions:
+            if get_args(getattr(action, "_typehint", None)) == (float, int, NoneType):
+                action._typehint = Union[int, float, None]  # type: ignore[attr-defined]  # noqa: UP007
+
+    @property
+    def settings(self) -> Namespace:
+        """The command's stacked and resolved config."""
+        return self.config[self.config.subcommand]
+
+    @property
+    def plain_settings(self) -> dict[str, Any]:
+        """The same, as plain values."""
+        return json.loads(self._parser("fit").dump(self.settings, "json", skip_none=False))
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        """Resolve the interpolations of config files, once. Everything else stays text."""
+        printed = io.StringIO()  # by --print_config, whose output is a config too
+        try:
+            with redirect_stdout(printed):
+                self.config = restore(parser.parse_args(list(protect(args))))
+        finally:
+            print(storable(printed.getvalue()), end="")
+        parser.parser_mode = "yaml"  # passed on to the subcommands
+
+    def _parse_ckpt_path(self) -> None:
+        """Lightning would take settings from the file, among them classes to import."""
+
+    def _prepare_subcommand_kwargs(self, subcommand: str) -> dict[str, Any]:
+        name = self.settings.ckpt_path
+        if name == "last":  # Lightning would look for a ModelCheckpoint's, and go on with untrained weights
+            name = next(reversed(self.trainer.earlier_checkpoints()), None)
+            if name is None and subcommand != "fit":
+                raise UserError(f"{self.trainer.runs_dir} has no checkpoint; give a run's last.ckpt as --ckpt_path.")
+        path = self.held.enter_context(checked_checkpoint(str(name))) if name else None
+        return super()._prepare_subcommand_kwargs(subcommand) | {"ckpt_path": path}
+
+    def before_instantiate_classes(self) -> None:
+        if self.subcommand != "fit" and not self.settings.ckpt_path:
+            raise UserError(f"`{self.subcommand}` would run untrained weights; add --ckpt_path with a last.ckpt.")
+        self.trainer_defaults["callbacks"] = [PredictionWriter()]
+        if self.settings.trainer.enable_progress_bar is not False:
+            self.trainer_defaults["callbacks"].append(StepProgress())
+
+    def instantiate_classes(self) -> None:
+        """Name the device, and choose the precision for it, before any weight is loaded."""
+        trainer = self.settings.trainer
+        if trainer.accelerator in ("auto", *_DEVICES):
+            device = best_device() if trainer.accelerator == "auto" else best_device(_DEVICES[trainer.accelerator])
+            trainer.accelerator = device.type
+            trainer.precision = trainer.precision or ("bf16-mixed" if has_fast_bf16(device) else "32-true")
+        super().instantiate_classes()
+
+    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        if self.settings.trainer.logger in (None, True):
+            kwargs.setdefault("logger", RunLogger(self.settings.trainer.default_root_dir or "."))
+        try:
+            trainer = super().instantiate_trainer(**kwargs)
+        except (ValueError, MisconfigurationException) as error:  # such as more devices than the machine has
+            raise UserError(f"The `trainer` settings do not fit: {one_line(error)}") from error
+        assert isinstance(trainer, RunTrainer)
+        trainer.run_name = self.model.run_name
+        prepare_trainer(trainer)
+        return trainer
+
+    def fit(self, **kwargs: Any) -> None:
+        """Train, from where the same run last stopped."""
+        trainer = self.trainer
+        self.model.require_export_dir()
+        if trainer.is_global_zero:
+            self._claim(trainer.runs_dir / "runs", f"logging to {trainer.runs_dir}", "trainer.default_root_dir")
+            if export := self.model.export_dir:
+                self._claim(export, f"going to write {export}", "model.export_dir")
+            trainer.clear_leftovers()
+        kwargs["ckpt_path"] = self.starting_point(kwargs["ckpt_path"])
+        trainer.fit(**kwargs)
+
+    def _claim(self, path: Path, activity: str, setting: str) -> None:
+        try:
+            self.held.enter_context(claimed(path))
+        except UserError as error:
+            raise UserError(f"Another run is {activity}; wait for it, or set another `{setting}`.") from error
+
+    def starting_point(self, given: Path | None) -> Path | None:
+        """Return the checkpoint that `fit` goes on from, if any. `given` is the file of --ckpt_path."""
+        trainer, data = self.trainer, self.datamodule
+        batch, steps = data.samples_per_step(trainer), data.num_steps(trainer)
+        run = RunIdentity.of(self.plain_settings, self.model, data, batch, steps)
+        return self.config_init["fit"]["checkpoint"].choose(trainer, run, trainer.earlier_checkpoints(), given)
+
+
+class SettingsReader(Launcher):
+    """Parses a command line, and builds nothing."""
+
+    def instantiate_classes(self) -> None:
+        pass
+
+    def _run_subcommand(self, subcommand: str) -> None:
+        pass
+
+
+def read_settings(arguments: Sequence[str], reader: type[SettingsReader] = SettingsReader) -> dict[str, Any]:
+    """Return the stacked and resolved config of `fit`, as plain values."""
+    return launch(["fit", *arguments], reader).plain_settings
+
+
+def launch(arguments: Sequence[str], launcher: type[Launcher] = Launcher) -> Launcher:
+    """Run a command line such as `["fit", "--config", "configs/bridge/mini.yaml"]`."""
+    # Together with "omegaconf+", this resolves interpolations after all the files are stacked.
+    set_parsing_settings(omegaconf_absolute_to_relative_paths=True)
+    parser: dict[str, Any] = {"parser_mode": "omegaconf+", "exit_on_error": False}
+    defaults = {
+        "devices": 1,
+        "max_epochs": -1,  # not Lightning's 1,000
+        "check_val_every_n_epoch": None,
+        "val_check_interval": 1000,
+        "num_sanity_val_steps": 0,
+        "enable_model_summary": False,
+        "inference_mode": False,  # FSDP gathers into buffers that outlive a validation
+    }
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "LightningCLI's args parameter")
+            return launcher(
+                Trainable,
+                ShardDataModule,
+                subclass_mode_model=True,
+                subclass_mode_data=True,
+                save_config_callback=SaveConfig,
+                trainer_class=RunTrainer,
+                trainer_defaults=defaults,
+                seed_everything_default=0,
+                auto_configure_optimizers=False,
+                parser_kwargs=parser,
+                args=list(arguments),
+            )
+    except SystemExit as stop:
+        if isinstance(stop.__context__, KeyboardInterrupt):  # which Lightning turns into a silent failure
+            raise stop.__context__ from None
+        raise
+    except ArgumentError as error:
+        is_bare = "arguments are required" in str(error) and len(arguments) == 1
+        raise UserError(NO_CONFIG if is_bare else restore(faulty_setting(error))) from error
+    except torch.OutOfMemoryError as error:
+        raise UserError(
+            "The GPU ran out of memory; lower `data.batch_size`, or stack configs/cluster/fsdp.yaml. "
+            "`c2r plan` estimates what a config needs."
+        ) from error
+    except ShortenTraceback as error:  # what a compiler's back end raises, as when there is no C compiler
+        raise UserError(f"Compiling failed; add --model.runtime.compile false. ({one_line(error, 200)})") from error
+    except ValueError as error:
+        # jsonargparse wraps whatever a constructor raises in a page about types.
+        for cause in causes(error):
+            if isinstance(cause, UserError):
+                raise cause from None
+        raise
