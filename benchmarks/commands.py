@@ -18,7 +18,7 @@ from pathlib import Path
 
 from c2r.cli.main import main
 from c2r.cli.quiet import quiet_libraries
-from c2r.media.writing import write_video
+from c2r.media.writer import write_video
 from tests import tiny
 
 PREPARE = "prepare --input videos --output out val=0 test=0 size=[320,180]"

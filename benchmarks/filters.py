@@ -16,7 +16,7 @@ import numpy as np
 
 from c2r.media.decoding.containers import VIDEO_SUFFIXES
 from c2r.media.frames import Frame, crop
-from c2r.media.reading import read_frames
+from c2r.media.reader import read_frames
 from c2r.media.shots import CutDetector, thumbnail
 from c2r.prepare.editors.alignment import AlignmentFilter, measure
 from c2r.prepare.editors.filters import LOOKS

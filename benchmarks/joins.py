@@ -17,7 +17,7 @@ from c2r.evaluation.videos import Cut, VideoSet
 from c2r.generation.joins import Overlap
 from c2r.generation.windows import shots
 from c2r.media.frames import Frames
-from c2r.media.writing import write_video
+from c2r.media.writer import write_video
 
 NUM_WINDOWS = 10
 

@@ -21,7 +21,7 @@ from c2r.cli.quiet import quiet_libraries
 from c2r.evaluation import gap
 from c2r.evaluation.videos import Cut, VideoSet
 from c2r.exports.bridge import load_bridge
-from c2r.media.writing import write_video
+from c2r.media.writer import write_video
 from c2r.metrics.base import Clip
 from c2r.models.encoder import DinoEncoder
 from c2r.prepare.editors.filters import LOOKS

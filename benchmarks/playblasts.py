@@ -17,7 +17,7 @@ from scipy.spatial import KDTree
 from c2r.cli.main import main
 from c2r.evaluation.videos import Cut
 from c2r.media.frames import Frames
-from c2r.media.reading import probe
+from c2r.media.reader import probe
 from c2r.mini.world.appearance import APPEARANCES, WORDINGS, Appearance
 from c2r.mini.world.measures import iou
 from c2r.mini.world.scene import Scene, Shot

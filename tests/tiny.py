@@ -23,7 +23,7 @@ from transformers import (
 from c2r.data.shards import KINDS, ShardReader, read_index, write_index, write_tar
 from c2r.files import shipped
 from c2r.media.frames import crop, resize
-from c2r.media.writing import write_video
+from c2r.media.writer import write_video
 from c2r.priors.base import PriorShape, open_prior
 from c2r.runtime.placement import Placement
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from c2r.console import say
 from c2r.errors import UserError
 from c2r.media.captions import Captions
-from c2r.media.finding import find_files, find_videos, stem_of
 from c2r.media.outputs import read_record
+from c2r.media.search import find_files, find_videos, stem_of
 from c2r.media.sequences import FRAME_SUFFIXES
-from c2r.media.writing import CONTAINERS
+from c2r.media.writer import CONTAINERS
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,8 @@ from c2r.data.stream import Batch, Examples, Mixed
 from c2r.data.yuv import pack_yuv, yuv_to_rgb
 from c2r.errors import UserError
 from c2r.media.frames import crop
-from c2r.media.reading import read_frames, read_planes
-from c2r.media.writing import encode_video
+from c2r.media.reader import read_frames, read_planes
+from c2r.media.writer import encode_video
 
 
 def pack_cached(tensors: dict[str, Tensor], fps: float, crf: int, **origin: Any) -> Sample:

@@ -6,7 +6,7 @@ from typing import Any
 
 from c2r.data.shards import Sample, Split
 from c2r.media.frames import Frame, encode_png
-from c2r.media.writing import encode_clip
+from c2r.media.writer import encode_clip
 
 
 def pack_clip(frames: Iterable[Frame], fps: float, caption: str, crf: int, **origin: Any) -> Sample:

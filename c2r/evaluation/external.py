@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from c2r.errors import UserError
 from c2r.evaluation.reports.tables import Column
-from c2r.media.finding import path_key
+from c2r.media.search import path_key
 from c2r.media.tables import read_rows
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from c2r.errors import UserError
 from c2r.media.captions import Captions
-from c2r.media.finding import by_stem, find_videos, path_key, stem_of
+from c2r.media.search import by_stem, find_videos, path_key, stem_of
 
 
 @dataclass(frozen=True)

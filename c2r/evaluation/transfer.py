@@ -14,9 +14,9 @@ from c2r.exports.bridge import load_bridge
 from c2r.exports.tensor_names import stable_parameters
 from c2r.files import clear_leftovers, csv_text, require_vacant, write_json, write_text
 from c2r.generation.coarsen import coarsen
-from c2r.media.finding import find_videos
 from c2r.media.frames import Size, resize
-from c2r.media.writing import write_video
+from c2r.media.search import find_videos
+from c2r.media.writer import write_video
 from c2r.prepare.engine.stamps import content_hash
 from c2r.prepare.recipes.clips import ClipRecipe
 from c2r.runtime.precision import best_device

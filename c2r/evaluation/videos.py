@@ -13,9 +13,9 @@ from c2r.console import progress, say
 from c2r.data.shards import INDEX, ShardReader, read_index
 from c2r.errors import UserError
 from c2r.media.decoding.containers import name_of
-from c2r.media.finding import find_videos
 from c2r.media.frames import Frames, Size, crop
-from c2r.media.reading import read_frames
+from c2r.media.reader import read_frames
+from c2r.media.search import find_videos
 from c2r.media.sequences import open_folder
 from c2r.prepare.footage.selection import spread
 

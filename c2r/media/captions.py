@@ -8,7 +8,7 @@ from pathlib import Path
 
 from c2r.console import say
 from c2r.errors import UserError
-from c2r.media.finding import path_key
+from c2r.media.search import path_key
 from c2r.media.tables import NoHeader, read_rows, read_text
 
 METADATA = ("metadata.csv", "metadata.jsonl")

@@ -8,8 +8,8 @@ from typing import Any
 from c2r.errors import UserError
 from c2r.files import require_vacant, require_writable
 from c2r.media.decoding.containers import opened
-from c2r.media.reading import probe
-from c2r.media.writing import RECORD, container_for, require_frame_folder
+from c2r.media.reader import probe
+from c2r.media.writer import RECORD, container_for, require_frame_folder
 
 type FileId = tuple[int, int]
 """A device and an inode, which are the same under every link to a file and every spelling of its name."""

@@ -12,10 +12,10 @@ import numpy as np
 from c2r.errors import UserError
 from c2r.media.frames import Frame, Frames, Size, resize, size_of
 from c2r.media.outputs import file_ids, require_not_input
-from c2r.media.reading import VideoInfo, frame_numbers, probe, read_frames
+from c2r.media.reader import VideoInfo, frame_numbers, probe, read_frames
 from c2r.media.sequences import FrameFolder, open_folder
 from c2r.media.sound import sound_layout
-from c2r.media.writing import write_frames, write_video
+from c2r.media.writer import write_frames, write_video
 
 type VideoSource = str | os.PathLike[str] | FrameFolder | Frames
 """A video, an image, a folder of frames, or uint8 frames of shape (frames, height, width, 3)."""

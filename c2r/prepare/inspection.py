@@ -17,7 +17,7 @@ from c2r.data.storage import Folder
 from c2r.errors import UserError
 from c2r.files import require_vacant
 from c2r.media.frames import Frame, decode_png
-from c2r.media.reading import read_frames
+from c2r.media.reader import read_frames
 from c2r.media.sheets import strip, write_sheet
 from c2r.prepare.footage.selection import spread
 

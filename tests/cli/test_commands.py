@@ -6,8 +6,8 @@ import pytest
 
 from c2r.cli.main import build_parser, main
 from c2r.data.shards import read_index
-from c2r.media.reading import probe
-from c2r.media.writing import write_video
+from c2r.media.reader import probe
+from c2r.media.writer import write_video
 from tests import tiny
 
 

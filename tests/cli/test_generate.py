@@ -9,7 +9,7 @@ from PIL import Image
 
 from c2r import C2RPipeline
 from c2r.cli.main import main
-from c2r.media.reading import probe, read_frames
+from c2r.media.reader import probe, read_frames
 from tests import clips, processes, tiny
 
 FRAMES = tiny.panning_video(0, 15, (128, 72))

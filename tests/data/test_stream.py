@@ -13,7 +13,7 @@ from c2r.data.pairs import PairDataModule
 from c2r.data.shards import ShardReader, read_index
 from c2r.data.stream import Examples, Stream
 from c2r.errors import UserError
-from c2r.media.writing import encode_video
+from c2r.media.writer import encode_video
 from c2r.prepare.editors.filters import LOOKS
 from c2r.runtime.tensors import to_frames
 from tests import tiny

@@ -12,7 +12,7 @@ from c2r.evaluation import paper
 from c2r.evaluation.flicker import name_bridges
 from c2r.evaluation.videos import Cut, VideoSet
 from c2r.exports.bridge import load_bridge
-from c2r.media.writing import write_video
+from c2r.media.writer import write_video
 from c2r.models.bridge import Coarsener
 from c2r.prepare.editors.filters import LOOKS
 from c2r.runtime.tensors import to_frames, to_tensor

@@ -8,8 +8,8 @@ from c2r.cli.main import main
 from c2r.errors import UserError
 from c2r.evaluation import transfer
 from c2r.evaluation.external import TOOLS
-from c2r.media.reading import probe, read_frames
-from c2r.media.writing import write_video
+from c2r.media.reader import probe, read_frames
+from c2r.media.writer import write_video
 from tests import clips, tiny
 
 SCENES = {"game/a": "astronaut", "game/b": "coffee", "blockout/a": "chelsea", "blockout/c": "astronaut"}

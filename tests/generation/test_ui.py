@@ -9,7 +9,7 @@ from PIL import Image
 
 from c2r import C2RPipeline
 from c2r.media.outputs import read_record
-from c2r.media.reading import probe
+from c2r.media.reader import probe
 from tests import clips, processes, tiny
 
 ui = pytest.importorskip("c2r.generation.ui", reason="needs the ui extra")

@@ -13,11 +13,11 @@ from PIL import Image
 
 from c2r.errors import UserError
 from c2r.media.decoding.pixels import BACKGROUND
-from c2r.media.finding import find_videos
-from c2r.media.reading import VideoInfo, frame_numbers, probe, read_frames
+from c2r.media.reader import VideoInfo, frame_numbers, probe, read_frames
+from c2r.media.search import find_videos
 from c2r.media.sequences import open_folder
 from c2r.media.video import OpenVideo, Video
-from c2r.media.writing import encode_video
+from c2r.media.writer import encode_video
 from tests import clips
 
 

@@ -9,7 +9,7 @@ from PIL import Image, ImageCms, ImageOps
 
 from c2r.errors import UserError
 from c2r.media.decoding.pixels import BACKGROUND
-from c2r.media.reading import probe, read_frames, read_planes
+from c2r.media.reader import probe, read_frames, read_planes
 from c2r.media.sequences import animations, open_folder
 from c2r.media.video import OpenVideo
 from tests import clips

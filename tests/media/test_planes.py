@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from c2r.data.yuv import pack_yuv, yuv_to_rgb
 from c2r.media.frames import crop, resize
 from c2r.media.planes import PlanarClip
-from c2r.media.reading import read_frames, read_planes
-from c2r.media.writing import encode_clip
+from c2r.media.reader import read_frames, read_planes
+from c2r.media.writer import encode_clip
 from c2r.runtime.tensors import to_frames
 from tests import tiny
 

@@ -11,7 +11,7 @@ import pytest
 from c2r.errors import UserError
 from c2r.media.decoding.containers import VIDEO_SUFFIXES
 from c2r.media.decoding.pixels import BACKGROUND
-from c2r.media.reading import probe, read_frames, read_planes
+from c2r.media.reader import probe, read_frames, read_planes
 from c2r.media.video import OpenVideo, Video
 from tests import clips
 

@@ -10,9 +10,9 @@ from omegaconf import OmegaConf
 from c2r import C2RAdapterModule, C2RPipeline
 from c2r.errors import UserError
 from c2r.files import claimed, shipped
-from c2r.media.reading import probe
+from c2r.media.reader import probe
 from c2r.media.video import Video
-from c2r.media.writing import write_video
+from c2r.media.writer import write_video
 from c2r.metrics.perceptual import Perceptual
 from c2r.mini.demo import comparison, run
 from c2r.mini.demo.seeds import try_seeds

@@ -13,7 +13,7 @@ from c2r.data.clips import ClipDataModule
 from c2r.data.pairs import PairDataModule
 from c2r.evaluation import paper
 from c2r.files import shipped
-from c2r.media.reading import read_frames
+from c2r.media.reader import read_frames
 from c2r.mini.experiments import controls
 from c2r.mini.experiments.flicker import PAPER_RECIPES
 from c2r.mini.experiments.footage import Footage

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from c2r.cli.main import main
-from c2r.media.writing import write_video
+from c2r.media.writer import write_video
 from tests import tiny
 
 SMALL = "HuggingFaceTB/SmolVLM-256M-Instruct"

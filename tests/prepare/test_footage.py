@@ -10,8 +10,8 @@ from c2r.data.shards import ShardReader, read_index
 from c2r.files import shipped
 from c2r.media.decoding.containers import VIDEO_SUFFIXES
 from c2r.media.frames import encode_png, resize
-from c2r.media.reading import read_frames
-from c2r.media.writing import write_video
+from c2r.media.reader import read_frames
+from c2r.media.writer import write_video
 from c2r.prepare.editors.filters import LOOKS
 from c2r.prepare.footage.sources import Source, find_sources
 from c2r.prepare.footage.splits import assign_splits

@@ -9,8 +9,8 @@ import pytest
 
 from c2r.cli.main import main
 from c2r.data.shards import read_index
-from c2r.media.reading import read_frames
-from c2r.media.writing import write_video
+from c2r.media.reader import read_frames
+from c2r.media.writer import write_video
 from tests import tiny
 
 SHORT = ["num_frames=5", "captioner=null"]

@@ -16,7 +16,7 @@ from c2r.data.pairs import PairDataModule
 from c2r.data.shards import read_index
 from c2r.files import shipped
 from c2r.media.frames import decode_png, encode_png
-from c2r.media.writing import write_video
+from c2r.media.writer import write_video
 from c2r.prepare.editors.alignment import measure
 from c2r.prepare.editors.facets import facets, render
 from c2r.prepare.editors.filters import LOOKS

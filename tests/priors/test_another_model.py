@@ -13,7 +13,7 @@ from torch import nn
 
 from c2r import C2RPipeline
 from c2r.cli.main import main
-from c2r.media.reading import read_frames
+from c2r.media.reader import read_frames
 from c2r.priors.base import Prior, PriorShape, PriorSource
 from c2r.runtime.pretrained import fingerprint
 from c2r.runtime.tensors import to_uint8, to_unit

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from c2r.cli.main import main
-from c2r.media.reading import probe
+from c2r.media.reader import probe
 from c2r.models.control import ControlHook
 from c2r.priors.wan.source import WanSource
 from c2r.training.adapter import C2RAdapterModule

@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 from c2r.cli.main import main
 from c2r.evaluation.reports.curves import read_curves
 from c2r.files import shipped
-from c2r.media.reading import probe
+from c2r.media.reader import probe
 from c2r.training.launch.launcher import read_settings
 from tests import tiny
 

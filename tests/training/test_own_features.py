@@ -3,8 +3,8 @@ import torch
 from c2r import C2RAdapterModule
 from c2r.cli.main import main
 from c2r.data.clips import ClipDataModule
-from c2r.media.reading import read_frames
-from c2r.media.writing import write_video
+from c2r.media.reader import read_frames
+from c2r.media.writer import write_video
 from c2r.models.adapters import AdapterWidths
 from c2r.models.encoder import EncoderSpec
 from c2r.runtime.placement import Placement

@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from c2r.evaluation.reports.tables import Table
 from c2r.files import write_json, write_text
 from c2r.media.frames import Frames, resize
-from c2r.media.writing import encode_video
+from c2r.media.writer import encode_video
 
 PANEL_WIDTH = 192
 """Smaller panels are enlarged to about this, since H.264 halves the resolution of colour."""

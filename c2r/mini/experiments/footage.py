@@ -11,7 +11,7 @@ from c2r.evaluation.videos import Cut
 from c2r.files import shipped
 from c2r.media.decoding.containers import VIDEO_SUFFIXES
 from c2r.media.frames import Frames
-from c2r.media.reading import probe
+from c2r.media.reader import probe
 from c2r.mini.experiments.material import SIZE, HeldOutClip
 from c2r.prepare.editors.filters import LOOKS
 from c2r.prepare.engine.config import load_recipe

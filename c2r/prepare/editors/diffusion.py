@@ -38,7 +38,7 @@ class DiffusersPairRecipe(PromptedRecipe):
     num_pixels: PositiveInt = 1280 * 720
     offload: bool = False
 
-    incidental = (*PromptedRecipe.incidental, "offload")
+    digest_ignores = (*PromptedRecipe.digest_ignores, "offload")
 
     def start(self, plan: Plan, part: tuple[int, int]) -> bool:
         device = use_device(part)

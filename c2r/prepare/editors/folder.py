@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from c2r.errors import UserError
-from c2r.media.finding import find_twins
 from c2r.media.frames import Frame, aspects_differ
-from c2r.media.reading import probe, read_frames
+from c2r.media.reader import probe, read_frames
+from c2r.media.search import find_twins
 from c2r.prepare.editors.alignment import AlignmentFilter
 from c2r.prepare.engine.jobs import Plan, Skip
 from c2r.prepare.footage.excerpts import Excerpt

@@ -10,9 +10,9 @@ import numpy as np
 from scipy.ndimage import distance_transform_edt
 
 from c2r.media.decoding.images import IMAGE_SUFFIXES
-from c2r.media.finding import find_files
 from c2r.media.frames import Frame, aspects_differ
-from c2r.media.reading import probe
+from c2r.media.reader import probe
+from c2r.media.search import find_files
 from c2r.prepare.editors.facets import Plane, render
 from c2r.prepare.engine.jobs import Plan, Skip
 from c2r.prepare.footage.excerpts import Excerpt

@@ -56,7 +56,7 @@ class OpenAIPairRecipe(PromptedRecipe):
     responses: Path | None = None
     workers: PositiveInt | None = 4
 
-    incidental = (*PromptedRecipe.incidental, "max_calls", "responses")
+    digest_ignores = (*PromptedRecipe.digest_ignores, "max_calls", "responses")
     is_paid = True
 
     def __post_init__(self) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from c2r.errors import UserError
 from c2r.media.frames import Frame, fit_size, resize, size_of
-from c2r.media.reading import read_frames
+from c2r.media.reader import read_frames
 from c2r.prepare.editors.alignment import AlignmentFilter
 from c2r.prepare.engine.jobs import Plan
 from c2r.prepare.pairs import PairRecipe

@@ -29,7 +29,7 @@ from c2r.data.shards import INDEX, KINDS, Sample, read_index, write_tar
 from c2r.errors import UserError
 from c2r.files import claimed, clear_leftovers, require_vacant, staged, write_json
 from c2r.media.frames import encode_png
-from c2r.prepare.engine import upkeep, workspace
+from c2r.prepare.engine import integrity, workspace
 from c2r.prepare.engine.jobs import Exhibit, Packed, Plan, ShardJob, say_skipped
 from c2r.prepare.engine.shard_writer import assemble, summary
 from c2r.prepare.engine.stamps import stamp
@@ -54,7 +54,7 @@ class Recipe(ABC):
     output: Path
     workers: PositiveInt | None = None
 
-    incidental: ClassVar[tuple[str, ...]] = ("input", "output", "workers")
+    digest_ignores: ClassVar[tuple[str, ...]] = ("input", "output", "workers")
     """Settings that may differ between the runs and parts that make one output."""
     is_paid: ClassVar[bool] = False
     """Whether jobs must stay off the main thread, where Ctrl-C would cut a paid call short."""
@@ -84,7 +84,7 @@ class Recipe(ABC):
 
     def settings(self) -> dict[str, Any]:
         """Return the settings that decide the output."""
-        return {key: value for key, value in dataclasses.asdict(self).items() if key not in self.incidental}
+        return {key: value for key, value in dataclasses.asdict(self).items() if key not in self.digest_ignores}
 
     def digest(self, plan: Plan) -> str:
         """Identify the output by the settings, and by the input's names, sizes and captions."""
@@ -102,9 +102,9 @@ class Recipe(ABC):
                 return
             index = read_index(self.output, *KINDS)
             if index.get("recipe") != digest:
-                raise UserError(f"{self.output} already exists, from other settings or input; {upkeep.REMAKE}.")
+                raise UserError(f"{self.output} already exists, from other settings or input; {integrity.REMAKE}.")
             workspace.clear(self.work, digest, was_used=not was_finished)
-            upkeep.require_current(plan, self.output)
+            integrity.require_current(plan, self.output)
             if was_finished:
                 say_skipped(plan.skipped)
                 self._mend(plan, index, part)
@@ -120,7 +120,7 @@ class Recipe(ABC):
             workspace.require_usable(work, digest)
             done = {number for number in numbers if record_path(work, number).exists()}
             for number in sorted(done):
-                upkeep.require_unchanged(plan.jobs[number], json.loads(record_path(work, number).read_bytes()), work)
+                integrity.require_unchanged(plan.jobs[number], json.loads(record_path(work, number).read_bytes()), work)
             todo = [number for number in numbers[part[0] :: part[1]] if number not in done]
             if todo and not self.start(plan, part):
                 return False
@@ -139,7 +139,7 @@ class Recipe(ABC):
 
     def _mend(self, plan: Plan, index: dict[str, Any], part: tuple[int, int]) -> None:
         """Make a finished output's missing and damaged shards again."""
-        if damage := upkeep.find_damage(plan, index, self.output, part):
+        if damage := integrity.find_damage(plan, index, self.output, part):
             names = [job["shard"] for job in damage.values()]
             say(f"Making missing or damaged shards again: {len(names)}, such as {names[0]}.")
             if not self.start(dataclasses.replace(plan, jobs=[plan.jobs[number] for number in damage]), part):
@@ -147,7 +147,7 @@ class Recipe(ABC):
             with staged(self.output / INDEX) as new_index:
                 index = read_index(self.output, *KINDS)  # another part may have mended its shards meanwhile
                 self._run_jobs(plan, list(damage), new_index.parent)
-                upkeep.mend(plan, damage, index, new_index.parent, self.output)
+                integrity.mend(plan, damage, index, new_index.parent, self.output)
                 write_json(new_index, index)
         if part[1] == 1:
             clear_leftovers(self.output)

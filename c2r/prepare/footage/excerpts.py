@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from c2r.media import shots
 from c2r.media.frames import Frame, Size, crop
 from c2r.media.planes import PlanarClip, Planes
-from c2r.media.reading import Readable, read_frames, read_planes
+from c2r.media.reader import Readable, read_frames, read_planes
 from c2r.prepare.engine.jobs import Skipped
 from c2r.prepare.footage.selection import Selection
 from c2r.prepare.footage.sources import Source

@@ -7,7 +7,7 @@ from typing import Literal
 
 from c2r.errors import UserError
 from c2r.media.decoding.containers import VIDEO_SUFFIXES
-from c2r.media.finding import find_files, path_key
+from c2r.media.search import find_files, path_key
 from c2r.media.tables import read_rows
 from c2r.prepare.engine.jobs import Skipped
 from c2r.prepare.footage.sources import Found, Source, search_folder

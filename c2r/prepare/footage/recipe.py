@@ -16,8 +16,8 @@ from jsonargparse.typing import ClosedUnitInterval, PositiveFloat, PositiveInt
 from c2r.data.seeds import derive_seed
 from c2r.data.shards import SPLITS, Split
 from c2r.errors import UserError
-from c2r.media.finding import find_files
-from c2r.media.reading import Readable, VideoInfo, probe
+from c2r.media.reader import Readable, VideoInfo, probe
+from c2r.media.search import find_files
 from c2r.prepare.engine.jobs import Event, Plan, ShardJob, Skip, Skipped, shard_size
 from c2r.prepare.engine.recipe import Recipe
 from c2r.prepare.footage.excerpts import Excerpt, View, read_excerpts
@@ -73,7 +73,7 @@ class FootageRecipe(Recipe):
     splits: list[Split] = field(default_factory=lambda: list(SPLITS))
     seed: int = 0
 
-    incidental = (*Recipe.incidental, "table", "sets")
+    digest_ignores = (*Recipe.digest_ignores, "table", "sets")
     suffixes: ClassVar[frozenset[str] | None] = None
     """The files to read. With None: videos, and folders of numbered frames."""
 

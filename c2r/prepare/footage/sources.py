@@ -5,7 +5,7 @@ from pathlib import Path
 
 from c2r.errors import UserError
 from c2r.media.captions import Captions
-from c2r.media.finding import find_files, find_videos, path_key, stem_of
+from c2r.media.search import find_files, find_videos, path_key, stem_of
 from c2r.media.sequences import frame_number
 from c2r.prepare.engine.jobs import Skipped, say_skipped
 

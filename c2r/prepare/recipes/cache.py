@@ -59,7 +59,7 @@ class CacheRecipe(Recipe):
     seed: int = 0
     augmentation: ControlAugmentation | None = None
 
-    incidental = (*Recipe.incidental, "bridge", "prior", "augmentation")
+    digest_ignores = (*Recipe.digest_ignores, "bridge", "prior", "augmentation")
 
     def plan(self) -> Plan:
         index = read_index(self.input, "clips")

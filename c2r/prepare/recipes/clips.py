@@ -10,7 +10,7 @@ from jsonargparse.typing import PositiveFloat, PositiveInt
 from c2r.console import say
 from c2r.data.samples import pack_clip
 from c2r.errors import UserError
-from c2r.media.reading import Readable
+from c2r.media.reader import Readable
 from c2r.media.sequences import open_folder
 from c2r.prepare.engine.jobs import Event, Packed, Plan
 from c2r.prepare.footage.duplicates import signature
@@ -46,7 +46,7 @@ class ClipRecipe(FootageRecipe):
         "Say what is in it, where it is, what moves, and what the light is like."
     )
 
-    incidental = (*FootageRecipe.incidental, "input_fps")
+    digest_ignores = (*FootageRecipe.digest_ignores, "input_fps")
 
     @property
     def length(self) -> int:

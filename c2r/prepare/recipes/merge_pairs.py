@@ -22,7 +22,7 @@ class MergeRecipe(Recipe):
 
     inputs: list[str | Path]
 
-    incidental = (*Recipe.incidental, "inputs")
+    digest_ignores = (*Recipe.digest_ignores, "inputs")
 
     def plan(self) -> Plan:
         if not self.inputs:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from c2r.errors import UserError
-from c2r.media.finding import by_stem, find_videos
 from c2r.media.frames import aspects_differ
-from c2r.media.reading import VideoInfo, probe, read_frames
-from c2r.media.writing import encode_video
+from c2r.media.reader import VideoInfo, probe, read_frames
+from c2r.media.search import by_stem, find_videos
+from c2r.media.writer import encode_video
 from c2r.prepare.engine.jobs import Event, Packed, Plan, Skip, Skipped
 from c2r.prepare.footage.excerpts import Excerpt
 from c2r.prepare.footage.sources import Found, Source
@@ -26,7 +26,7 @@ class PairedClipRecipe(ClipRecipe):
 
     coarse: Path
 
-    incidental = (*ClipRecipe.incidental, "coarse")
+    digest_ignores = (*ClipRecipe.digest_ignores, "coarse")
 
     def find(self) -> Found:
         self.twins = by_stem(find_videos(self.coarse), self.coarse)

@@ -17,7 +17,7 @@ from c2r.errors import UserError
 from c2r.exports.format import NO_DERIVATIVES, licences, write_export
 from c2r.exports.model import BUNDLED_PRIOR, model_manifest
 from c2r.files import require_vacant, require_writable, staged
-from c2r.media.finding import find_files
+from c2r.media.search import find_files
 from c2r.models.adapters import Adapters, AdapterWidths
 from c2r.models.controlled import ClipShape
 from c2r.models.encoder import DinoEncoder

@@ -12,7 +12,7 @@ from torch import Tensor
 from c2r.console import say
 from c2r.files import staged
 from c2r.media.frames import encode_png
-from c2r.media.writing import write_video
+from c2r.media.writer import write_video
 from c2r.runtime.tensors import to_frames
 
 SECONDS_BETWEEN_LINES = 15

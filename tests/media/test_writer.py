@@ -2,8 +2,8 @@ import av
 import numpy as np
 import pytest
 
-from c2r.media.reading import probe, read_frames
-from c2r.media.writing import write_video
+from c2r.media.reader import probe, read_frames
+from c2r.media.writer import write_video
 
 
 def test_colour_is_converted_to_and_tagged_as_bt709(tmp_path):

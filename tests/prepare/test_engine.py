@@ -17,7 +17,7 @@ from c2r.cli.main import main
 from c2r.data.shards import read_index
 from c2r.files import claimed, shipped
 from c2r.media.frames import encode_png
-from c2r.media.writing import write_video
+from c2r.media.writer import write_video
 from c2r.prepare.engine import devices, stamps
 from c2r.prepare.engine import recipe as building
 from c2r.prepare.engine.config import load_recipe

@@ -13,8 +13,8 @@ from c2r.errors import UserError
 from c2r.media.decoding.containers import opened
 from c2r.media.decoding.pixels import BACKGROUND
 from c2r.media.decoding.timing import timed_frames
-from c2r.media.reading import probe, read_frames
-from c2r.media.writing import encode_video, write_video
+from c2r.media.reader import probe, read_frames
+from c2r.media.writer import encode_video, write_video
 from tests import tiny
 from tests.clips import numbered, numbers
 

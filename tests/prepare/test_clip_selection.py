@@ -9,7 +9,7 @@ from c2r.cli.main import main
 from c2r.data.shards import read_index
 from c2r.media import shots
 from c2r.media.frames import resize
-from c2r.media.writing import write_video
+from c2r.media.writer import write_video
 from c2r.prepare.footage.selection import Selection, capped, grouped
 from tests import tiny
 
