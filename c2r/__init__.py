@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 __all__ = ["C2RAdapterModule", "C2RPipeline", "Lora", "R2CBridge"]
 
-_HOMES = {
+_MODULES = {
     "C2RAdapterModule": "c2r.training.adapter",
     "C2RPipeline": "c2r.generation.pipeline",
     "Lora": "c2r.priors.sampling",
@@ -21,6 +21,6 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `c2r --help` does not wait for torch."""
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'c2r' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULES[name]), name)

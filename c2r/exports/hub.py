@@ -28,7 +28,7 @@ def push_export(
         repository: `owner/name`.
         public: Let anyone see it. Otherwise a repository that is already public is refused.
         encoder: The hub id to record in place of the folder that the encoder was loaded from.
-        prior: The same for Wan.
+        prior: The same for the prior.
     """
     manifest = read_export(folder, *_USES)
     if barred := [name for name, terms in manifest["licences"].items() if terms == NO_DERIVATIVES]:

@@ -14,13 +14,13 @@ def combine(first: Path, second: Path, output: Path) -> None:
     manifests = {folder: read_export(folder, "model") for folder in (first, second)}
     folders = {manifest["expert"]: folder for folder, manifest in manifests.items()}
     if set(folders) != set(EXPERT_NAMES):
-        held = " and ".join(f"{folder} has {m['expert'] or 'every expert'}" for folder, m in manifests.items())
-        raise UserError(f"{held}; give one export of each of {' and '.join(EXPERT_NAMES)}.")
+        contents = " and ".join(f"{folder} has {m['expert'] or 'every expert'}" for folder, m in manifests.items())
+        raise UserError(f"{contents}; give one export of each of {' and '.join(EXPERT_NAMES)}.")
     high, low = (manifests[folders[name]] for name in EXPERT_NAMES)
     for part in ("encoder", "prior", "widths", "context", "num_reinjections", "clip"):
         # Two machines may keep the same weights at different paths; the fingerprints tell.
-        ours, theirs = (m[part] | {"name": None} if part in ("encoder", "prior") else m[part] for m in (high, low))
-        if ours != theirs:
+        one, other = (m[part] | {"name": None} if part in ("encoder", "prior") else m[part] for m in (high, low))
+        if one != other:
             raise UserError(f"{first} and {second} differ in their `{part}`; train both from one config.")
     weights = read_weights(first) | read_weights(second)  # each name starts with its expert's number
     settings = {key: value for key, value in high.items() if key not in ("format_version", "kind", "crc32")}

@@ -20,7 +20,8 @@ def coarsen(
     real, num_pixels = OpenVideo(video, fps), math.prod(coarsener.size)
     frames = real.frames(fps, fit_size(real.info.size, num_pixels, coarsener.bridge.backbone.spec.cell))
     device = next(coarsener.parameters()).device
-    shown = progress(frames, "Coarsening", real.info.num_frames(fps)) if show_progress else frames
-    for window in windows(shown, FRAMES_PER_PASS):
+    if show_progress:
+        frames = progress(frames, "Coarsening", real.info.num_frames(fps))
+    for window in windows(frames, FRAMES_PER_PASS):
         pseudo = to_frames(coarsener(to_tensor(window, device), look))
         yield from (resize(frame, fit_size(real.info.size, num_pixels, 2)) for frame in pseudo)

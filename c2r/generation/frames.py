@@ -7,7 +7,7 @@ import torch
 
 from c2r.errors import UserError
 from c2r.generation.inputs import CoarseInput
-from c2r.generation.joins import ColourAnchor, Overlap, joined
+from c2r.generation.joins import ColourAnchor, Overlap, join_windows
 from c2r.generation.methods.base import Method
 from c2r.generation.options import GenerationOptions
 from c2r.generation.windows import shots
@@ -37,6 +37,6 @@ def generate_frames(
     frames = coarse.frames(fit_size(display_size, method.num_pixels, method.size_multiple))
     for shot in shots(frames) if options.is_controlled else [(np.zeros_like(frame) for frame in frames)]:
         generator, anchor = torch.Generator().manual_seed(options.seed), ColourAnchor()
-        for frame in joined(shot, length, overlap, generate_window):
+        for frame in join_windows(shot, length, overlap, generate_window):
             num_done += 1
             yield resize(frame, fit_size(display_size, method.num_pixels, 2))

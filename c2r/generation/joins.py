@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from c2r.generation.windows import windows
 from c2r.media.frames import Frame, Frames
 
-LEEWAY = 3.0
+TOLERANCE = 3.0
 """A window's colours may differ from the first window's by this many times as much as their controls' do."""
 
 
@@ -38,16 +38,16 @@ class ColourAnchor:
     def __init__(self) -> None:
         self.first: tuple[NDArray[np.float64], NDArray[np.float64]] | None = None
 
-    def __call__(self, made: Frames, control: Frames) -> Frames:
+    def __call__(self, generated: Frames, control: Frames) -> Frames:
         """Correct a window by no more than it has strayed."""
-        own, asked = _statistics(made), _statistics(control)
+        own, controls = _statistics(generated), _statistics(control)
         if self.first is None:
-            self.first = own, asked
-        leeway = LEEWAY * np.abs(asked - self.first[1]).max()
-        mean, contrast = own.clip(self.first[0] - leeway, self.first[0] + leeway)
+            self.first = own, controls
+        tolerance = TOLERANCE * np.abs(controls - self.first[1]).max()
+        mean, contrast = own.clip(self.first[0] - tolerance, self.first[0] + tolerance)
         levels = (np.arange(256)[:, None] - own[0]) * (contrast + 1) / (own[1] + 1) + mean
         table = np.rint(levels).clip(0, 255).astype(np.uint8)[None]
-        return np.asarray(cv2.LUT(_stacked(made), table), np.uint8).reshape(made.shape)
+        return np.asarray(cv2.LUT(_stacked(generated), table), np.uint8).reshape(generated.shape)
 
 
 def _stacked(frames: Frames) -> Frame:
@@ -59,25 +59,25 @@ def _statistics(frames: Frames) -> NDArray[np.float64]:
     return np.array(cv2.meanStdDev(_stacked(frames)), np.float64)[:, :3, 0]
 
 
-def joined(
-    shot: Iterable[Frame], length: int, overlap: Overlap, make: Callable[[Frames, Frames | None], Frames]
+def join_windows(
+    shot: Iterable[Frame], length: int, overlap: Overlap, generate: Callable[[Frames, Frames | None], Frames]
 ) -> Iterator[Frame]:
     """Yield one frame for each of the shot's.
 
-    `make` maps a window of them, and the frames that the result must start with, to as many generated frames.
+    `generate` maps a window of them, and the frames that the result must start with, to as many generated frames.
     """
     pinned, split = overlap.num_pinned, overlap.stride(length)
-    kept: Frames | None = None
+    shared: Frames | None = None
     for window in windows(shot, length, length - split):
-        made = make(window, kept[:pinned] if kept is not None and pinned else None)
-        if kept is not None:
-            made = np.concatenate([_faded(kept, made, pinned), made[len(kept) + 1 :]])
-        yield from made[:split]
-        kept = made[split:]
-    yield from () if kept is None else kept
+        generated = generate(window, shared[:pinned] if shared is not None and pinned else None)
+        if shared is not None:
+            generated = np.concatenate([_cross_fade(shared, generated, pinned), generated[len(shared) + 1 :]])
+        yield from generated[:split]
+        shared = generated[split:]
+    yield from () if shared is None else shared
 
 
-def _faded(old: Frames, new: Frames, num_pinned: int) -> Frames:
+def _cross_fade(old: Frames, new: Frames, num_pinned: int) -> Frames:
     """Go from one window's version of the shared frames to the next one's, and one frame on.
 
     The fade reaches a frame beyond each end, taking the nearest difference there, so that even a short one is even.

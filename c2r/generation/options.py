@@ -1,4 +1,4 @@
-"""What can be asked of one generation. Nothing heavy is imported, so that a mistake is found at once."""
+"""The options of one generation. Nothing heavy is imported, so that a mistake is found at once."""
 
 import math
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ MAX_STEPS, MAX_STRENGTH = 1000, 10
 
 @dataclass(frozen=True)
 class GenerationOptions:
-    """What can be asked of one generation.
+    """The options of one generation.
 
     Args:
         negative_prompt: What guidance steers away from. This and the next two default to the model's own.

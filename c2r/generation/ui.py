@@ -64,13 +64,13 @@ class Page:
         work = Path(self.scratch.name, "latest")  # Gradio keeps its own copies of what is returned
         shutil.rmtree(work, ignore_errors=True)
         try:
-            source = _gathered(files or [], work / "frames")
+            source = _upload_source(files or [], work / "frames")
             options = GenerationOptions(
                 seed=SEED if seed is None else int(seed), strength=strength, fps=fps or None, record=record
             )
-            output, both = work / f"{source.stem}-real.mp4", work / "compare.mp4"
+            output, comparison = work / f"{source.stem}-real.mp4", work / "compare.mp4"
             self.pipeline.lazily(source, prompt, on_progress=on_progress, **vars(options)).save(output)
-            side_by_side(CoarseInput(source, options, self.pipeline.fps), output).save(both)
+            side_by_side(CoarseInput(source, options, self.pipeline.fps), output).save(comparison)
         except _Cancelled:
             return gr.skip(), gr.skip(), "Cancelled."
         except (UserError, OSError) as error:
@@ -79,7 +79,7 @@ class Page:
             for folder in folders:
                 message = message.replace(f"{folder}/", "")
             return gr.skip(), gr.skip(), message
-        return str(both), gr.DownloadButton(value=str(output), interactive=True), "Done."
+        return str(comparison), gr.DownloadButton(value=str(output), interactive=True), "Done."
 
     def build(self) -> gr.Blocks:
         """Lay it out."""
@@ -97,13 +97,15 @@ class Page:
                     with gr.Row():
                         start, cancel = gr.Button("Generate", variant="primary"), gr.Button("Cancel")
                 with gr.Column(scale=3):
-                    both = gr.Video(label="Input and result", interactive=False, autoplay=True, loop=True, buttons=[])
+                    comparison = gr.Video(
+                        label="Input and result", interactive=False, autoplay=True, loop=True, buttons=[]
+                    )
                     status = gr.Textbox(label="Status", interactive=False)
                     download = gr.DownloadButton("Download the result", interactive=False)
             start.click(
                 self.generate,
                 [files, prompt, strength, seed, fps, record],
-                [both, download, status],
+                [comparison, download, status],
                 show_progress_on=status,
             )
             cancel.click(self.is_cancelled.set, queue=False)
@@ -147,7 +149,7 @@ def _same_origin_only(app: ASGIApp) -> ASGIApp:
     return guarded
 
 
-def _gathered(files: list[str], folder: Path) -> Path:
+def _upload_source(files: list[str], folder: Path) -> Path:
     """Return the one upload, or a folder of the uploaded frames. Gradio puts each upload in a folder of its own."""
     paths = [Path(file) for file in files]
     if not paths:

@@ -44,7 +44,7 @@ class Bridge(nn.Module):
         """Return a bridge for other looks. It runs what this one's looks share, but has only its heads as weights."""
         other = Bridge(self.backbone, looks, self.head_width, self.palettes.shape[1])
         del other.backbone, other.context
-        vars(other).update(backbone=self.backbone, context=self.context)
+        vars(other).update(backbone=self.backbone, context=self.context)  # plain attributes, not submodules
         return other
 
     def joined(self, other: "Bridge") -> "Bridge":

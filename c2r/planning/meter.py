@@ -37,9 +37,9 @@ def measure(run: Callable[[], Any], in_bf16: bool = True) -> Cost:
     with ExitStack() as patches, _Meter() as meter:
         patches.enter_context(patch.object(torch, "autocast", lambda *_, **__: nullcontext()))
         patches.enter_context(patch.object(F, "scaled_dot_product_attention", _fused_attention))
-        patches.enter_context(patch.object(blocks, "saved_on_cpu", _forgetting))
+        patches.enter_context(patch.object(blocks, "saved_on_cpu", _offloaded))
         for name in ("linear", "conv2d") if in_bf16 else ():
-            patches.enter_context(patch.object(F, name, _halved(getattr(F, name))))
+            patches.enter_context(patch.object(F, name, _in_bf16(getattr(F, name))))
         run()
     return Cost(meter.flops, meter.peak)
 
@@ -48,14 +48,14 @@ def _fused_attention(query: Tensor, key: Tensor, value: Tensor, *_: Any, **__: A
     return torch.ops.aten._scaled_dot_product_flash_attention(*(x.to(value.dtype) for x in (query, key, value)))[0]
 
 
-def _forgetting() -> Any:
+def _offloaded() -> Any:
     """What is saved on the CPU leaves the GPU until the backward pass asks for it."""
     return torch.autograd.graph.saved_tensors_hooks(
         lambda x: (x.shape, x.dtype), lambda saved: torch.empty(saved[0], dtype=saved[1], device="meta")
     )
 
 
-def _halved(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def _in_bf16(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda *arguments: function(*(x.bfloat16() if isinstance(x, Tensor) else x for x in arguments))
 
 
@@ -68,9 +68,9 @@ class _Meter(TorchDispatchMode):
         result = function(*args, **kwargs or {})
         if count := flop_registry.get(function.overloadpacket):
             self.flops += count(*args, **kwargs or {}, out_val=result)
-        given = [x.untyped_storage() for x in tree_leaves(args) if isinstance(x, Tensor)]
+        inputs = [x.untyped_storage() for x in tree_leaves(args) if isinstance(x, Tensor)]
         for storage in (x.untyped_storage() for x in tree_leaves(result) if isinstance(x, Tensor)):
-            if not any(storage is other for other in given):  # not a view, and not done in place
+            if not any(storage is other for other in inputs):  # not a view, and not done in place
                 self.held += storage.nbytes()
                 weakref.finalize(storage, self._release, storage.nbytes())
         self.peak = max(self.peak, self.held)

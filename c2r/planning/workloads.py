@@ -90,23 +90,20 @@ def adapter_workload(networks: Networks, model: Settings, data: Settings) -> Wor
             denoise(prior, model, data)
 
     costs, video = {"denoiser": measure(step)}, _images(data, data["batch_size"] * data["num_frames"])
-    frames = video[: data["num_frames"]][:FRAMES_PER_PASS]
+    frames, is_bridged = video[: data["num_frames"]][:FRAMES_PER_PASS], bridge_networks and not data["cached"]
     if data["cached"] != "features":
-        cost = measure(
-            lambda: encoder.control_features(frames if data["cached"] or not bridge_networks else coarsen(frames))
-        )
+        cost = measure(lambda: encoder.control_features(coarsen(frames) if is_bridged else frames))
         costs["controls"] = cost.repeated(len(video) / len(frames))
     if not data["cached"]:
         costs |= encoding_costs(prior, model, data)
+    unused = [prior.text_encoder, *bridge_networks[1:]]  # when training from a cache
     return Workload(
         [adapters],
         [*experts, prior.vae, prior.text_encoder, encoder, *bridge_networks],
         prior.shape.num_tokens(data["size"], data["num_frames"]),
         costs,
         2 * video.nbytes + control.nbytes,
-        offloaded=[prior.text_encoder, *bridge_networks[1:]]
-        if data["cached"]
-        else [prior.text_encoder] * runtime.offload_text_encoder,
+        offloaded=[prior.text_encoder] * runtime.offload_text_encoder + unused * bool(data["cached"]),
         denoisers=experts,
     )
 
@@ -125,10 +122,8 @@ def _cells(data: Settings, cell: int) -> int:
 
 def denoise(prior: Prior, model: Settings, data: Settings) -> None:
     """Run one expert forward and backward on a device's batch."""
-    shape, count = prior.shape, data["batch_size"]
-    latents = torch.empty(
-        count, shape.latent_channels, *shape.latent_grid(data["size"], data["num_frames"]), device="meta"
-    )
+    shape, count, grid = prior.shape, data["batch_size"], prior.shape.latent_grid(data["size"], data["num_frames"])
+    latents = torch.empty(count, shape.latent_channels, *grid, device="meta")
     text = latents.new_empty(count, model["text_length"], shape.text_width)
     prior.velocity(0, latents, latents.new_empty(count), text).mean().backward()
 

@@ -26,17 +26,17 @@ class KeptAttention:
 
     def __init__(self, experts: Sequence[Sequence[nn.Module]], count: int | Literal["auto"]) -> None:
         """With `auto`, the first pass keeps none, and its peak of memory shows how many fit."""
-        self.places = {block: place for blocks in experts for place, block in enumerate(blocks)}
+        self.depths = {block: depth for blocks in experts for depth, block in enumerate(blocks)}
         self.count, self.has_run = None if count == "auto" else count, False
 
     def contexts(self, block: nn.Module, arguments: tuple[Any, ...]) -> Any:
         """Return the `context_fn` of torch's `checkpoint`, for one call of a block."""
-        place = self.places.get(block)
-        if place == 0 and self.count is None:
+        depth = self.depths.get(block)
+        if depth == 0 and self.count is None:
             if self.has_run:
                 self.count = int(spare_memory(arguments[0].device) // arguments[0].nbytes)
             self.has_run = True
-        return _keeping if place is not None and place < (self.count or 0) else noop_context_fn
+        return _save_self_attention if depth is not None and depth < (self.count or 0) else noop_context_fn
 
 
 def spare_memory(device: torch.device) -> float:
@@ -48,8 +48,8 @@ def spare_memory(device: torch.device) -> float:
     return max(0, USABLE_SHARE * capacity - torch.cuda.max_memory_allocated(device))
 
 
-def _keeping() -> Any:
+def _save_self_attention() -> Any:
     # Attention to the text has few keys, and is cheap to do again.
     return create_selective_checkpoint_contexts(
-        lambda _context, operation, *given, **_: operation in _ATTENTIONS and given[0].shape == given[1].shape
+        lambda _context, operation, *qkv, **_: operation in _ATTENTIONS and qkv[0].shape == qkv[1].shape
     )

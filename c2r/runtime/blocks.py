@@ -1,4 +1,4 @@
-"""What is done to a network's repeated blocks to make it fit or run faster: sharding, recomputing, compiling."""
+"""FSDP, activation checkpointing and compiling, each applied to a network's repeated blocks."""
 
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext

@@ -15,7 +15,7 @@ class Placement:
 
     Args:
         device: This process's device.
-        dtype: The type of Wan's experts and text encoder. Other networks are small and keep fp32 weights.
+        dtype: The type of the prior's experts and text encoder. Other networks are small and keep fp32 weights.
         mesh: If set, the ranks that share one copy of each network.
         offload_text_encoder: Keep the text encoder in main memory, and send it over a layer at a time.
     """

@@ -70,7 +70,7 @@ def has_fast_bf16(device: torch.device) -> bool:
 
 
 def frozen_dtype(device: torch.device) -> torch.dtype:
-    """Choose the type of Wan's weights: bf16 on a GPU that has it, and fp32 elsewhere."""
+    """Choose the type of a prior's weights: bf16 on a GPU that has it, and fp32 elsewhere."""
     return torch.bfloat16 if device.type == "cuda" and has_fast_bf16(device) else torch.float32
 
 

@@ -26,7 +26,7 @@ from c2r.runtime.integrity import require_not_zeroed
 def without_bars() -> Iterator[None]:
     """Hide the libraries' bars for reading and writing weights. Those of the hub's downloads stay."""
     were_shown = diffusers_logging.is_progress_bar_enabled()
-    hook = transformers_logging.set_tqdm_hook(lambda bar, given, options: bar(*given, **options | {"disable": True}))
+    hook = transformers_logging.set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
     diffusers_logging.disable_progress_bar()
     try:
         yield

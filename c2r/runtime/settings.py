@@ -22,10 +22,10 @@ class Runtime:
         activation_checkpointing: Run each block again in the backward pass, and keep only its input.
         offload_activations: The same, with those inputs kept in main memory.
         compile: Compile the blocks with `torch.compile`, which needs a C compiler.
-        wan_dtype: The type of Wan's frozen weights. `auto` is bfloat16 on a GPU that has it, and float32 elsewhere.
-        offload_text_encoder: Keep Wan's text encoder in main memory, and send it over a layer at a time.
-        kept_attention: How many of Wan's blocks keep their attention's output, so that it is not run again. `auto`
-            is as many as fit in the GPU's memory.
+        wan_dtype: The type of the prior's frozen weights. `auto` is bfloat16 on a GPU that has it, or else float32.
+        offload_text_encoder: Keep the prior's text encoder in main memory, and send it over a layer at a time.
+        kept_attention: How many of an expert's blocks keep their attention's output, so that it is not run again.
+            `auto` is as many as fit in the GPU's memory.
     """
 
     activation_checkpointing: bool = False
@@ -42,10 +42,10 @@ class Runtime:
     def apply(
         self, with_gradient: Iterable[nn.Module], without: Iterable[nn.Module] = (), experts: Iterable[nn.Module] = ()
     ) -> None:
-        """Set up the blocks that the backward pass goes through, those that it does not, and those of Wan's experts."""
-        wan = [blocks_of(expert) for expert in experts]
-        trained_through = list(itertools.chain(with_gradient, *wan))
+        """Set up the blocks that the backward pass goes through, those that it does not, and those of the experts."""
+        expert_blocks = [blocks_of(expert) for expert in experts]
+        trained_through = list(itertools.chain(with_gradient, *expert_blocks))
         if self.compile:
             compile_blocks([*trained_through, *without])
         if self.activation_checkpointing or self.offload_activations:
-            recompute(trained_through, self.offload_activations, KeptAttention(wan, self.kept_attention))
+            recompute(trained_through, self.offload_activations, KeptAttention(expert_blocks, self.kept_attention))

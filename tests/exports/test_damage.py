@@ -154,9 +154,7 @@ def test_a_prior_with_an_incomplete_part_is_refused(root, tmp_path, file, damage
 
 def test_a_t5_tokenizer_without_its_vocabulary_is_refused(root, tmp_path):
     folder = shutil.copytree(root / "wan", tmp_path / "wan", ignore=shutil.ignore_patterns("tokenizer.json"))
-    (folder / "tokenizer/tokenizer_config.json").write_text("{}")
-    index = json.loads((folder / "model_index.json").read_bytes()) | {"tokenizer": ["transformers", "T5Tokenizer"]}
-    (folder / "model_index.json").write_text(json.dumps(index))
+    (folder / "tokenizer/tokenizer_config.json").write_text('{"tokenizer_class": "T5Tokenizer"}')
     with pytest.raises(UserError, match="lacks its tokenizer's vocabulary"):
         tiny.load_prior(folder)
 
@@ -172,7 +170,7 @@ def test_another_prior_needs_the_override_and_the_same_shapes(trained, tmp_path)
     save_file(tuned := {name: 1.1 * t for name, t in load_file(path).items()}, path)
     with pytest.raises(UserError, match="add --allow-other-prior"):
         load(trained / "model", str(tmp_path / "tuned"))
-    _, pipeline = load(trained / "model", str(tmp_path / "tuned"), True)
-    assert torch.equal(pipeline.transformer_2.proj_out.weight, tuned["proj_out.weight"])
+    _, prior = load(trained / "model", str(tmp_path / "tuned"), True)
+    assert torch.equal(prior.experts[1].proj_out.weight, tuned["proj_out.weight"])
     with pytest.raises(UserError, match="does not fit its shapes"):
         load(trained / "model", str(trained / "wan"), True)

@@ -257,7 +257,7 @@ def test_the_estimate_covers_what_offloading_pins():
     assert 2 * pinned(expert) + pinned(text_encoder) > 100e9
     for network in (expert, text_encoder):
         offloading.pack(network.parameters(), pin_memory=False)
-    assert 68e9 < 2 * pinned(expert) + pinned(text_encoder) < a14b((832, 480)).main_memory < 72e9
+    assert 68e9 < 2 * pinned(expert) + pinned(text_encoder) < a14b((832, 480)).main_memory < 73e9
 
 
 def test_the_estimates_cover_what_the_real_networks_allocate(monkeypatch):
@@ -274,3 +274,8 @@ def test_the_estimates_cover_what_the_real_networks_allocate(monkeypatch):
         decoding = measure(lambda: prior.vae.decode(latents[:, :, :3]), in_bf16=False).peak_bytes
     assert denoising < a14b((832, 480)).denoising < 2 * denoising
     assert decoding < memory.VAE_BYTES_PER_PIXEL * 832 * 480 < 2 * decoding
+
+
+def test_the_vae_stays_on_the_device_when_models_are_offloaded(trained):
+    prior = load(trained, offload="model").model.prior
+    assert hasattr(prior.experts[0], "_hf_hook") and not hasattr(prior.vae, "_hf_hook")

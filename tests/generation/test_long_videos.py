@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from c2r import C2RPipeline
-from c2r.generation.joins import ColourAnchor, Overlap, joined
+from c2r.generation.joins import ColourAnchor, Overlap, join_windows
 from c2r.priors.sampling import Sampling
 from c2r.runtime.tensors import to_frames, to_tensor
 from tests import clips, tiny
@@ -32,13 +32,15 @@ def test_a_faithful_generator_gives_every_frame_once_from_windows_no_longer_than
         assert start is None or (len(start) % 4 == 1 and np.array_equal(start, window[: len(start)]))
         return window
 
-    assert np.array_equal(list(joined(shot, length, overlap, make)), shot)
+    assert np.array_equal(list(join_windows(shot, length, overlap, make)), shot)
 
 
 @pytest.mark.parametrize(("length", "largest_step"), [(5, 20), (81, 10)])
 def test_a_disagreement_between_windows_is_spread_evenly(length, largest_step):
     offsets = iter([0, 60, 120, 180])
-    made = joined(flat(*[0] * 2 * length), length, Overlap.of(length, 4), lambda window, _: window + next(offsets))
+    made = join_windows(
+        flat(*[0] * 2 * length), length, Overlap.of(length, 4), lambda window, _: window + next(offsets)
+    )
     steps = np.diff([int(frame[0, 0, 0]) for frame in made])
     assert steps.min() >= 0 and steps.max() == largest_step
 

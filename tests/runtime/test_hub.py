@@ -9,7 +9,6 @@ from huggingface_hub import constants
 from c2r.errors import UserError
 from c2r.models.encoder import DinoEncoder
 from c2r.priors.base import open_prior
-from c2r.priors.wan.source import WanSource
 from c2r.runtime import hub as downloads
 from c2r.runtime.placement import Placement
 
@@ -53,7 +52,7 @@ def test_a_download_that_would_fill_the_disk_does_not_start(wan, hub, monkeypatc
 
 
 @pytest.mark.parametrize(("is_offline", "advice"), [(False, "hf auth login"), (True, "c2r check --fetch-only")])
-@pytest.mark.parametrize("load", [WanSource, lambda name: DinoEncoder.last_block(name, 16)])
+@pytest.mark.parametrize("load", [open_prior, lambda name: DinoEncoder.last_block(name, 16)])
 def test_a_gated_or_missing_model_gives_one_line(hub, monkeypatch, load, is_offline, advice):
     hub.is_gated = True
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", is_offline)

@@ -49,7 +49,7 @@ _LAYERS = {
 }
 ADAPTER_KEYS = {
     **{f"dino_patch_adapter.temporal_downsample.convs.{n}.weight": f"0.control.time.{n}.taps" for n in (0, 1)},
-    **{f"{theirs}.{part}": f"0.{ours}.{part}" for theirs, ours in _LAYERS.items() for part in ("weight", "bias")},
+    **{f"{old}.{part}": f"0.{new}.{part}" for old, new in _LAYERS.items() for part in ("weight", "bias")},
 }
 
 
@@ -58,8 +58,8 @@ def import_c2r(source: Path, output: Path, base: str, encoder_name: str) -> None
     require_vacant(output)
     require_writable(output)
     adapter_file, backbone_file = _find(source)
-    theirs = _read(adapter_file)
-    _require_names(adapter_file, theirs, ADAPTER_KEYS)
+    released = _read(adapter_file)
+    _require_names(adapter_file, released, ADAPTER_KEYS)
     backbone = convert_wan_transformer_to_diffusers(_read(backbone_file))
     encoder = DinoEncoder.last_block(encoder_name, CELL)
     wan = open_prior(base)
@@ -69,7 +69,7 @@ def import_c2r(source: Path, output: Path, base: str, encoder_name: str) -> None
         )
     _require_fit(backbone_file, backbone, empty_expert(wan.config(wan.parts[0]), torch.float32))
 
-    weights = {ours: theirs[name].float() for name, ours in ADAPTER_KEYS.items()}
+    weights = {name: released[key].float() for key, name in ADAPTER_KEYS.items()}
     weights |= {name: tensor.flatten(1).T for name, tensor in weights.items() if name.endswith("taps")}
     widths = AdapterWidths(*(len(weights[f"0.{part}.hidden.bias"]) for part in ("control.mlp", "fusion")))
     with torch.device("meta"):
@@ -108,18 +108,18 @@ def _read(path: Path) -> dict[str, Tensor]:
     return {key.removeprefix(PREFIX): tensor for key, tensor in load_file(path).items()}
 
 
-def _require_names(path: Path, found: Mapping[str, object], wanted: Mapping[str, object]) -> None:
+def _require_names(path: Path, found: Mapping[str, object], expected: Mapping[str, object]) -> None:
     for fault, keys in {
-        "lacks": wanted.keys() - found.keys(),
-        "has the extra key": found.keys() - wanted.keys(),
+        "lacks": expected.keys() - found.keys(),
+        "has the extra key": found.keys() - expected.keys(),
     }.items():
         if keys:
             raise UserError(f"{path} {fault} {min(keys)}; download it again from {REPOSITORY}.")
 
 
 def _require_fit(path: Path, weights: Mapping[str, Tensor], network: nn.Module) -> None:
-    _require_names(path, weights, wanted := network.state_dict())
-    if wrong := [name for name, tensor in weights.items() if tensor.shape != wanted[name].shape]:
+    _require_names(path, weights, expected := network.state_dict())
+    if wrong := [name for name, tensor in weights.items() if tensor.shape != expected[name].shape]:
         raise UserError(f"{path} has a {wrong[0]} of another shape; check --base and --encoder.")
 
 
