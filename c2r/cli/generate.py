@@ -1,202 +1,120 @@
-"""What `c2r generate` does: one video or a folder of them, in one process or under torchrun."""
+"""`c2r generate`, `ui` and `coarsen`."""
 
-import dataclasses
-import os
-from argparse import Namespace
-from collections import deque
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
-from functools import cache, partial
+import re
+from argparse import ArgumentParser, Namespace
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from c2r.cli.jobs import Job, folder_jobs, prompt_of, shared_outputs, single_job
-from c2r.cli.ranks import ending_together, gpu_group, use_own_gpu
-from c2r.console import say
-from c2r.errors import UserError, one_line
+from c2r.cli.arguments import add_command, choice, positive
+from c2r.errors import UserError
 from c2r.files import claimed, require_vacant
-from c2r.generation.comparison import comparison_record, side_by_side
-from c2r.generation.inputs import CoarseInput
-from c2r.generation.options import GenerationOptions
-from c2r.media.captions import Captions
-from c2r.media.outputs import check_output, count_frames, file_ids, read_record, require_generated, require_not_input
 
-if TYPE_CHECKING:
-    from c2r.exports.model import ModelExport
-    from c2r.generation.pipeline import C2RPipeline
-
-OVERWRITE = "choose another output or add --overwrite"
-ANY_RATE = 16
-"""Stands in for the model's frame rate while inputs are checked before it loads."""
+INPUT = "a video, an image or a folder of frames"
+OUTPUT = "an .mp4, .mov or .mkv; without a suffix, a folder of PNG frames"
 
 
-def generate(args: Namespace) -> None:
-    """Make the videos, and print the path of each."""
-    values = {field.name: getattr(args, field.name, None) for field in dataclasses.fields(GenerationOptions)}
-    options = GenerationOptions(**{name: value for name, value in values.items() if value is not None})
-    rank, num_ranks = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
-    if jobs := folder_jobs(args.video, args.output, args.format, args.compare):
-        with ending_together():
-            _generate_folder(jobs, args, options, rank, num_ranks)
-    else:
-        _generate_one(single_job(args.video, args.output, args.format, args.compare), args, options, rank, num_ranks)
+def add_commands(subparsers: Any) -> None:
+    """Declare the commands and their options."""
+    generate = add_command(subparsers, "generate", _generate, "coarse video to photoreal video")
+    generate.add_argument("video", type=Path, metavar="VIDEO", help=f"{INPUT}; or a folder of several")
+
+    ui = add_command(subparsers, "ui", _ui, "generate from a web page on this machine")
+    ui.add_argument("--port", type=positive, help="default: the first that is free from 7860")
+
+    coarsen = add_command(subparsers, "coarsen", _coarsen, "real video to pseudo-coarse video")
+    coarsen.add_argument("video", type=Path, metavar="VIDEO", help=INPUT)
+    coarsen.add_argument("--bridge", required=True, metavar="DIR", help="an exported bridge, or its hub id")
+    coarsen.add_argument("--look", required=True, metavar="NAME", help="one of the bridge's coarse styles")
+    coarsen.add_argument("--fps", type=float, help="the rate of a folder of frames; default: 16")
+
+    for command in (generate, coarsen):
+        command.add_argument("--output", type=Path, required=True, metavar="PATH", help=OUTPUT)
+        command.add_argument("--overwrite", action="store_true", help="replace outputs that exist")
+    _add_generation_options(generate)
+    for command in (generate, ui):
+        _add_load_options(command)
 
 
-def load_pipeline(args: Namespace, context_parallel: bool = False) -> "C2RPipeline":
-    """Load the model that the command line names."""
-    from c2r.generation.pipeline import C2RPipeline
-
-    use_own_gpu()
-    return C2RPipeline.from_pretrained(args.model, context_parallel=context_parallel, **_load_options(args))
-
-
-def _load_options(args: Namespace) -> dict[str, Any]:
-    from c2r.priors.sampling import Lora
-
-    loras = [Lora(*lora) for lora in args.loras or ()]
-    return {name: getattr(args, name) for name in ("prior", "allow_other_prior", "preset", "offload", "fp8")} | {
-        "loras": loras
-    }
-
-
-def report_unused_fps(fps: float | None, sources: Iterable[Path]) -> None:
-    """Only a folder of frames takes its rate from `--fps`."""
-    if fps and not any(source.is_dir() for source in sources):
-        say("--fps is not used: it is for a folder of frames, and a file has a rate of its own.")
-
-
-def _generate_one(job: Job, args: Namespace, options: GenerationOptions, rank: int, num_ranks: int) -> None:
-    """Under torchrun every rank computes each window, and rank 0 writes."""
-    coarse = CoarseInput(job.source, options, ANY_RATE)
-    if (prompt := args.prompt) is None:
-        captions = Captions([job.source], job.source.parent, args.prompts)
-        if args.prompts:
-            captions.report_unmatched()
-        prompt = prompt_of(job, captions, None)
-    elif args.prompts:
-        say(f"{args.prompts} is not used: for one video, --prompt wins.")
-    report_unused_fps(options.fps, [job.source])
-    inputs = file_ids([*coarse.paths, *filter(None, [args.prompts])])
-    for path in job.outputs if rank == 0 else ():
-        check_output(path, inputs)
-
-    with _claimed(job) if rank == 0 else nullcontext(), gpu_group() if num_ranks > 1 else nullcontext():
-        for path in job.outputs if rank == 0 and not args.overwrite else ():
-            require_vacant(path, OVERWRITE)
-        pipeline = load_pipeline(args, context_parallel=num_ranks > 1)
-        if rank == 0:
-            _write(pipeline, job, prompt, options, dict.fromkeys(job.outputs, args.overwrite))
-        else:
-            deque(pipeline.stream(job.source, prompt, **vars(options)), maxlen=0)
+def _add_generation_options(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("--prompt", metavar="TEXT", help="what the result should show; in a folder, for videos that have none")
+    add("--prompts", type=Path, metavar="TABLE", help="file_name,prompt; default: metadata.csv, .jsonl, or NAME.txt")
+    add("--compare", action="store_true", help="also write NAME.compare.mp4, with the input beside the output")
+    add("--format", **choice("mp4", "mov", "mkv", "png"), help="of the outputs; for several, default: mp4")
+    add("--no-record", action="store_false", dest="record", help="store no prompt or settings in the outputs")
+    add("--fps", type=float, help="the rate of a folder of frames; default: the model's")
+    add("--every-frame", action="store_true", help="generate one frame for each of the input's, at its rate")
+    add = command.add_argument_group("control").add_argument
+    add("--strength", type=float, help="0 is the video model without control; default: 1, as trained")
+    add("--control-range", type=float, nargs=2, metavar=("START", "END"), help="fractions of the steps; default: 0 1")
+    add("--mask", type=Path, metavar="PATH", help="an image, video or folder of frames; white is controlled")
+    add = command.add_argument_group("sampling").add_argument
+    add("--negative-prompt", metavar="TEXT", help="default: the model's")
+    add("--steps", type=int, dest="num_inference_steps", metavar="N", help="denoising steps; default: the model's")
+    add("--guidance-scale", type=float, metavar="SCALE", help="default: the model's")
+    add("--shift", type=float, help="the timestep shift; default: the model's, lowered for few steps")
+    add("--seed", type=int, help="default: 4321")
+    add("--free-colour", action="store_false", dest="hold_colour", help="let a long shot's colours drift")
 
 
-def _generate_folder(jobs: list[Job], args: Namespace, options: GenerationOptions, rank: int, num_ranks: int) -> None:
-    """Each rank makes its share of the videos. One that fails is reported, and fails the run only at its end."""
-    sources = [job.source for job in jobs]
-    captions = Captions(sources, args.video, args.prompts)
-    inputs = file_ids([*sources, *captions.tables, *filter(None, [args.mask])])
-    shared = shared_outputs(jobs)
-    if rank == 0:
-        captions.report_unmatched()
-        report_unused_fps(options.fps, sources)
-        if args.prompt is not None and all(source in captions.sidecars or captions.text(source) for source in sources):
-            say("--prompt is not used: every video has a prompt of its own.")
-    jobs = jobs[rank::num_ranks]
-    if num_ranks > 1:
-        say(f"Rank {rank} of {num_ranks} takes {len(jobs)} of the {len(sources)} videos.")
-
-    # Records are worked out without loading the model, so that a folder that is done costs no load.
-    open_model = cache(partial(_open_model, args))
-    if any(job.output.exists() for job in jobs):
-        open_model()  # here, since a model that does not open is no fault of one file
-
-    def outputs_due(job: Job) -> dict[Path, bool]:
-        """Map each of a job's outputs that must be written to whether it replaces one."""
-        if twice := shared.intersection(job.outputs):
-            raise UserError(f"{job.source} and another video would both become {twice.pop()}; rename one.")
-        prompt, due = prompt_of(job, captions, args.prompt), job.outputs
-        CoarseInput(job.source, options, ANY_RATE)
-        for path in job.outputs:
-            require_not_input(path, inputs)
-            require_generated(path)
-        if (record := read_record(job.output)) and not args.overwrite:
-            _require_current(job, prompt, options, *open_model())
-            due = [job.comparison] if job.compare and read_record(job.comparison) != comparison_record(record) else []
-        for path in due:
-            check_output(path, inputs)
-        return {path: bool(read_record(path)) for path in due}
-
-    failed: list[Job] = []
-    pending: list[Job] = []
-    for job in jobs:
-        with _reporting_failure(job, failed), _claimed(job):
-            if outputs_due(job):
-                pending.append(job)
-            else:
-                say(f"{job.output} is already there.")
-    if pending:
-        pipeline = load_pipeline(args)
-    for job in pending:
-        with _reporting_failure(job, failed), _claimed(job):  # outputs are checked again: hours may have passed
-            _write(pipeline, job, prompt_of(job, captions, args.prompt), options, outputs_due(job))
-    if failed:
-        raise UserError(f"{len(failed)} of {len(jobs)} videos failed, such as {failed[0].source}; see above.")
+def _add_load_options(command: ArgumentParser) -> None:
+    add = command.add_argument_group("model").add_argument
+    add("--model", required=True, metavar="DIR", help="an exported model, or its hub id")
+    add("--prior", metavar="DIR", help="the prior (the frozen video model), if it has moved")
+    add("--allow-other-prior", action="store_true", help="accept a --prior with other weights, such as a fine-tune")
+    add("--preset", **choice("paper", "fast", "lightning"), help="50 steps, 12, or a 4-step LoRA")
+    for name, expert in {"lora": None, "high-noise-lora": "high_noise", "low-noise-lora": "low_noise"}.items():
+        help = f"a LoRA for {'that expert' if expert else 'every expert'} of the prior; repeat for several"
+        add(f"--{name}", type=partial(_lora, expert), action="append", dest="loras", metavar="FILE[:SCALE]", help=help)
+    add("--offload", **choice("auto", "none", "model", "blocks"), default="auto", help="default: auto")
+    add("--fp8", action="store_true", help="store the prior's weights in 8 bits, which halves their memory")
 
 
-def _write(pipeline: "C2RPipeline", job: Job, prompt: str, options: GenerationOptions, due: dict[Path, bool]) -> None:
-    """Write the outputs in `due`, which says of each whether it may replace what is there."""
-    if job.output in due:
-        if job.source.is_dir() and not options.fps:
-            say(f"{job.source} is taken to have {pipeline.fps:g} frames a second; if not, give --fps.")
-        pipeline.lazily(job.source, prompt, show_progress=True, **vars(options)).save(job.output, due[job.output])
-        print(job.output, flush=True)
-    if job.comparison in due:
-        side_by_side(CoarseInput(job.source, options, pipeline.fps), job.output).save(
-            job.comparison, due[job.comparison]
-        )
-        print(job.comparison, flush=True)
+def _lora(expert: str | None, text: str) -> tuple[str, float, str | None]:
+    match = re.fullmatch(r"(.+):(-?\d*\.?\d+)", text)
+    return (match[1], float(match[2]), expert) if match else (text, 1.0, expert)
 
 
-def _open_model(args: Namespace) -> tuple["ModelExport", dict[str, Any]]:
-    """Return the export, and its part of each video's record."""
-    from c2r.generation.load_options import LoadOptions
-    from c2r.generation.records import model_record
+def _generate(args: Namespace) -> None:
+    from c2r.cli.job_runner import generate
 
-    load_options = LoadOptions(**_load_options(args))
-    export = load_options.open(args.model)
-    return export, model_record(args.model, export, load_options)
+    generate(args)
 
 
-def _require_current(
-    job: Job, prompt: str, options: GenerationOptions, export: "ModelExport", model: dict[str, Any]
-) -> None:
-    """Refuse an output of c2r's that is not what this job would make."""
-    from c2r.generation.presets import choose_sampling
-    from c2r.generation.records import differences, video_record
+def _ui(args: Namespace) -> None:
+    if not find_spec("gradio"):
+        raise UserError("The page needs Gradio; run: pip install 'gradio>=6'")
+    if (args.port or 0) > 65535:
+        raise UserError(f"--port is {args.port}; give one up to 65535.")
 
-    fix = f"remove it, {OVERWRITE}"
-    coarse = CoarseInput(job.source, options, export.clip.fps)
-    sampling = choose_sampling(export.sampling, model["preset"], options)
-    if not options.record:
-        raise UserError(f"{job.output} holds a record, which --no-record leaves out; {fix}.")
-    if changed := differences(read_record(job.output), video_record(coarse, prompt, options, sampling) | model):
-        raise UserError(f"{job.output} is out of date: its record differs in {', '.join(changed)}; {fix}.")
-    if (count := count_frames(job.output)) != coarse.num_frames:
-        raise UserError(f"{job.output} has {count} of its {coarse.num_frames} frames; {fix}.")
+    from c2r.cli.job_runner import load_pipeline
+    from c2r.generation.ui import serve
+
+    serve(load_pipeline(args), args.port).block_thread()
 
 
-@contextmanager
-def _claimed(job: Job) -> Iterator[None]:
-    with claimed(job.output), claimed(job.comparison) if job.compare else nullcontext():
-        yield
+def _coarsen(args: Namespace) -> None:
+    from c2r.cli.job_runner import OVERWRITE, report_unused_fps
+    from c2r.generation.options import GenerationOptions
+    from c2r.media.outputs import check_output, file_ids
+    from c2r.media.video import OpenVideo, Video
 
+    real = OpenVideo(args.video, GenerationOptions(fps=args.fps).fps or 16)
+    check_output(args.output, file_ids(real.paths))
+    report_unused_fps(args.fps, [args.video])
 
-@contextmanager
-def _reporting_failure(job: Job, failed: list[Job]) -> Iterator[None]:
-    """Report any failure of one video, a library's too, and go on."""
-    try:
-        yield
-    except Exception as error:
-        cause = error if isinstance(error, UserError) else f"{job.source}: {type(error).__name__}: {error}"
-        say(f"Failed: {one_line(cause, 600)}")
-        failed.append(job)
+    with claimed(args.output):
+        if not args.overwrite:
+            require_vacant(args.output, OVERWRITE)
+
+        from c2r.exports.bridge import load_bridge
+        from c2r.exports.format import locate_export
+        from c2r.generation.coarsen import coarsen
+        from c2r.runtime.precision import best_device
+
+        coarsener = load_bridge(locate_export(args.bridge)).to(best_device())
+        frames = coarsen(coarsener, real.source, args.look, real.info.fps, show_progress=True)
+        Video(frames, real.info.fps, real.sound).save(args.output, args.overwrite)
+    print(args.output)

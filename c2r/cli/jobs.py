@@ -1,4 +1,4 @@
-"""From the paths on `c2r generate`'s command line to the videos to make. Nothing heavy is imported."""
+"""List the videos that `c2r generate` must generate, with their output paths. Nothing heavy is imported."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from c2r.media.writer import CONTAINERS
 
 @dataclass(frozen=True)
 class Job:
-    """One video to make, and the side-by-side video if that is wanted."""
+    """One video to generate. `compare` adds a side-by-side video."""
 
     source: Path
     output: Path

@@ -1,4 +1,4 @@
-"""Silence what libraries say about things that c2r does on purpose."""
+"""Silence the libraries' warnings about things that c2r does on purpose."""
 
 import logging
 import os
@@ -10,15 +10,15 @@ from contextlib import contextmanager
 _EXPECTED_WARNINGS = (
     ".*does not have many workers",
     ".*isinstance\\(treespec, LeafSpec\\)",
-    ".*resuming from a checkpoint that ended before the epoch ended",  # the stream finds its own place
-    "Mismatch dtype between input and weight",  # Wan's RMSNorm under autocast
+    ".*resuming from a checkpoint that ended before the epoch ended",  # c2r's data stream restores its own position
+    "Mismatch dtype between input and weight",  # the prior's RMSNorm under autocast
     "Total length of `list` across ranks is zero",  # no validation scenes
-    "FSDP2-wrapped module .* returned a view",  # nothing changes it in place
+    "FSDP2-wrapped module .* returned a view",  # c2r never modifies that output in place
     "Grad strides do not match bucket view",  # DINOv3's registers, in a dimension of size 1
-    "The `srun` command is available",  # a workstation may have it
+    "The `srun` command is available",  # a workstation may have SLURM installed without using it
     "Be aware that when using `ckpt_path`, callbacks",  # such as the timer of a `max_time` that is no longer set
     "Found .* in eval mode at the start of training",
-    "A saved_tensors_hooks context",  # kept attention is right whether or not it is offloaded too
+    "A saved_tensors_hooks context",  # saved attention outputs are correct with or without offloading
 )
 _CHATTY_LOGGERS = (
     "lightning.fabric.utilities.distributed",
@@ -36,7 +36,7 @@ def quiet_libraries() -> Iterator[None]:
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     if not sys.stderr.isatty():  # on a terminal, a download of many gigabytes should show
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # DDP warns if no weight sits out the first step
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # DDP warns if the first step has no unused parameter
     os.environ.setdefault("JSONARGPARSE_DEPRECATION_WARNINGS", "off")
     for name in _CHATTY_LOGGERS:
         logging.getLogger(name).setLevel(logging.WARNING)

@@ -18,7 +18,7 @@ def use_own_gpu() -> None:
 
 @contextmanager
 def gpu_group() -> Iterator[None]:
-    """Join the ranks that share one video."""
+    """Open the process group for context parallelism, in which all ranks generate one video."""
     import torch.distributed as dist
     from torch import accelerator
 
@@ -33,7 +33,7 @@ def gpu_group() -> Iterator[None]:
 
 @contextmanager
 def ending_together() -> Iterator[None]:
-    """Have a rank that met a bad file wait for the others, since torchrun stops them all when one fails."""
+    """Hold back a rank's error until all ranks finish, since torchrun kills them all when one fails."""
     if "TORCHELASTIC_RUN_ID" not in os.environ:
         yield
         return

@@ -3,7 +3,7 @@ import shlex
 
 import pytest
 
-from c2r.cli import commands
+from c2r.cli import data
 from c2r.cli.arguments import with_shipped_configs
 from c2r.cli.main import TRAINER_COMMANDS, build_parser, main
 from c2r.files import shipped
@@ -25,7 +25,7 @@ def test_documented_commands_parse_with_their_configs_and_settings(command, tmp_
             main(arguments)
     elif arguments[0] in (*TRAINER_COMMANDS, "--config"):  # the SLURM script's start with their first option
         assert read_settings(arguments[arguments.index("--config") :])["model"]["class_path"]
-    elif (options := build_parser().parse_args(arguments)).run is commands.prepare:
+    elif (options := build_parser().parse_args(arguments)).run is data.prepare:
         assert load_recipe(options.config, parse_settings(options.settings)).output
 
 

@@ -43,7 +43,7 @@ def write_report(
         scenes.append((clip, mosaic(rows, fps)))
     num_frames, height, width, _ = clips[0].real.shape
     page = render(
-        "demo/report.html.j2",
+        "mini/demo/report.html.j2",
         title="c2r demo",
         is_world=is_world,
         coarse=mosaic([[showcase[0]]], fps),
