@@ -1,4 +1,4 @@
-# The paper's four looks, drawn on your own GPU by any diffusers image-editing pipeline. No still leaves the machine.
+# The paper's four looks, made on your own GPU by any diffusers image-editing pipeline. No still leaves the machine.
 #   c2r prepare --config data_recipes/pairs-diffusers.yaml --input my-videos
 recipe: diffusers-pairs
 input: footage

@@ -1,1 +1,1 @@
-"""Frames in and out. The only importer of PyAV."""
+"""Read and write videos, images, sound and caption tables. No other package imports PyAV."""

@@ -15,7 +15,7 @@ METADATA = ("metadata.csv", "metadata.jsonl")
 
 
 class Captions:
-    """What the tables and text files say of the videos in a folder.
+    """The caption and scene of each video in a folder.
 
     Args:
         videos: Files, or folders of frames.
@@ -61,11 +61,11 @@ class Captions:
             say(f"Rows that name no video of the input: {len(self.unmatched)}, such as {self.unmatched[0]}")
 
     def _cell(self, video: Path, column: str) -> str:
-        """A row that names a video with its suffix wins over one that leaves the suffix out."""
+        """Look up a video's cell. A row that gives its suffix wins over one that leaves the suffix out."""
         return self._cells.get((video, column, True)) or self._cells.get((video, column, False), "")
 
     def _read(self, table: Path, bases: list[Path]) -> None:
-        """A relative name is looked for from each of `bases` in turn."""
+        """Match a table's rows to the videos, resolving relative names against each of `bases` in turn."""
         for line, row in read_rows(table):
             name = row.get("file", "").replace("\\", "/")
             keys = (key for base in bases for key in _keys(base / name))

@@ -66,9 +66,9 @@ def encode_png(frame: Frame) -> bytes:
 
 
 def decode_png(content: bytes) -> Frame:
-    """Undo `encode_png`."""
+    """Decode a PNG's bytes to RGB."""
     try:
-        with Image.open(io.BytesIO(content), formats=["PNG"]) as image:  # a third quicker than OpenCV
+        with Image.open(io.BytesIO(content), formats=["PNG"]) as image:  # a third faster than OpenCV
             return np.array(image if image.mode == "RGB" else image.convert("RGB"))
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise ValueError("not a PNG image") from error

@@ -1,4 +1,4 @@
-"""Look at an output's path before writing to it: what is there, and whether it may be replaced."""
+"""Check an output's path before writing. c2r replaces only what has its record: JSON of how a video was made."""
 
 import json
 from collections.abc import Collection, Iterable

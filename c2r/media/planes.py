@@ -19,14 +19,14 @@ TO_RGB = np.linalg.inv(_FROM_RGB) @ np.column_stack([np.eye(3), (-16, -128, -128
 
 
 class Planes(NamedTuple):
-    """One picture."""
+    """One picture in YUV 4:2:0."""
 
     y: Frame
     u: Frame
     v: Frame
 
     def rgb(self, size: Size) -> Frame:
-        """Convert it, at this size."""
+        """Convert the picture to RGB at this size."""
         return np.asarray(cv2.transform(cv2.merge([_shrunk(plane, size) for plane in self]), TO_RGB))
 
     def crop(self, size: Size) -> "Planes":
@@ -37,7 +37,7 @@ class Planes(NamedTuple):
 
 
 class PlanarClip(Sequence[Frame]):
-    """Frames that become RGB only if they are looked at. The encoder takes their `planes`."""
+    """Frames that become RGB only when indexed. The encoder reads `planes` directly."""
 
     def __init__(self, planes: list[Planes]) -> None:
         self.planes = planes
@@ -89,7 +89,7 @@ def to_bt709(frame: av.VideoFrame, size: Size, layout: str, reformatter: VideoRe
 
 
 def _shrunk(plane: Frame, size: Size) -> Frame:
-    """Halve it first, which OpenCV does many times quicker than other factors."""
+    """Resize a plane, halving it first: OpenCV is many times faster at that factor."""
     while all(have >= 4 * want and have % 2 == 0 for have, want in zip(size_of(plane), size, strict=True)):
         plane = resize(plane, halved(size_of(plane)))
     return resize(plane, size)

@@ -15,20 +15,11 @@ from av.video.reformatter import VideoReformatter
 
 from c2r.console import say_once
 from c2r.errors import UserError
-from c2r.media.decoding.containers import VIDEO_SUFFIXES as VIDEO_SUFFIXES
+from c2r.media.decoding import timing
 from c2r.media.decoding.containers import decoder_for, name_of, opened
-from c2r.media.decoding.images import IMAGE_SUFFIXES as IMAGE_SUFFIXES
-from c2r.media.decoding.images import is_image, measure_image, read_image
+from c2r.media.decoding.images import is_image, measure_image, read_image, stretched_width
 from c2r.media.decoding.pixels import Orientation, assume_colorspace, to_rgb
-from c2r.media.decoding.timing import (
-    continuous,
-    end_time,
-    first_pictures,
-    is_format,
-    num_frames,
-    stated_duration,
-    timed_frames,
-)
+from c2r.media.decoding.timing import end_time, is_format, num_frames
 from c2r.media.decoding.truncation import require_whole
 from c2r.media.frames import Frame, Size, resize, size_of
 from c2r.media.planes import Planes, rgb_to_planes, to_planes
@@ -85,22 +76,22 @@ def probe(source: Readable, trust_header: bool = False, max_seconds: float | Non
 
 def _probe_video(source: Path | bytes, trust_header: bool, max_seconds: float) -> VideoInfo:
     with opened(source) as container:
-        stream, stated = container.streams.video[0], stated_duration(container)
-        rate, end, is_torn = Fraction(str(stream.guessed_rate or 0)), Fraction(0), False
+        stream, stated = container.streams.video[0], timing.stated_duration(container)
+        rate, end, is_corrupt = Fraction(str(stream.guessed_rate or 0)), Fraction(0), False
 
         def picture_packets() -> Iterator[av.Packet]:
-            """Note on the way where the tracks that the header's duration covers end."""
-            nonlocal end, is_torn
+            """Yield the video's packets, and keep in `end` how far the tracks that the header's duration covers go."""
+            nonlocal end, is_corrupt
             for packet in container.demux(stream) if is_format(container, "mp4", "mxf") else container.demux():
                 if packet.size and packet.time_base and (time := packet.dts if packet.pts is None else packet.pts):
-                    end, is_torn = max(end, (time + (packet.duration or 0)) * packet.time_base), packet.is_corrupt
+                    end, is_corrupt = max(end, (time + (packet.duration or 0)) * packet.time_base), packet.is_corrupt
                 if packet.stream is stream:
                     yield packet
 
-        early, packets = itertools.tee(continuous(picture_packets(), stream))
-        first = first_pictures(early, decoder_for(stream))[0]
+        early, packets = itertools.tee(timing.continuous(picture_packets(), stream))
+        first = timing.first_pictures(early, decoder_for(stream))[0]
         del early  # or `tee` would keep every packet for it
-        size = _display_size(first, stream, Orientation.of(first))
+        size = _display_size(source, first, stream, Orientation.of(first))
         if trust_header and rate and stated and is_format(container, "mp4"):
             return VideoInfo(size, stated, rate)
         if trust_header and rate and stated and is_format(container, "matroska"):  # whose sound may last longer
@@ -119,7 +110,7 @@ def _probe_video(source: Path | bytes, trust_header: bool, max_seconds: float) -
                 return VideoInfo(size, duration, count / duration)
         if not count:
             raise EOFError
-        if not trust_header and stated and (is_torn or end < stated - _SLACK - 2 * duration / count):
+        if not trust_header and stated and (is_corrupt or end < stated - _SLACK - 2 * duration / count):
             raise UserError(f"{name_of(source)} is cut short, at {float(end):.2f} s; copy or export it again.")
         # Timestamps in milliseconds would make a rate of 30 into 30.003.
         return VideoInfo(size, duration, rate if abs(duration * rate - count) < Fraction(1, 4) else count / duration)
@@ -181,16 +172,16 @@ def _decode[Picture](
 
         # Threads cost more to start than they save on small frames, and a loader's workers fill the cores already.
         thread_count = 0 if stream.codec_context.height > 256 and not parent_process() else 1
-        for frame, end in timed_frames(container, fps, first, thread_count):
+        for frame, end in timing.timed_frames(container, fps, first, thread_count):
             orientation = orientation or Orientation.of(frame)
-            size = size or _display_size(frame, stream, orientation)
+            size = size or _display_size(source, frame, stream, orientation)
             yield partial(converted, frame, size, orientation), end
 
 
 def _resample[Picture](
     pictures: Iterable[tuple[Callable[[], Picture], Fraction]], fps: float | Fraction | None, first: int
 ) -> Iterator[Picture]:
-    """Given each picture's end and a function that converts it, convert and repeat those that are due."""
+    """Repeat or drop pictures to meet `fps`. Each comes as a function that converts it, and its end time."""
     num_yielded = first
     for convert, end in pictures:
         num_due = num_frames(end, fps) if fps else num_yielded + 1
@@ -224,5 +215,9 @@ def _read_folder(
         yield from (frame for _ in repeats)
 
 
-def _display_size(frame: av.VideoFrame, stream: av.VideoStream, orientation: Orientation) -> Size:
-    return orientation.turn((max(1, round(frame.width * (stream.sample_aspect_ratio or 1))), frame.height))
+def _display_size(source: Path | bytes, frame: av.VideoFrame, stream: av.VideoStream, orientation: Orientation) -> Size:
+    aspect = stream.sample_aspect_ratio or 1
+    # FFmpeg takes a PNG's densities for the sides of a pixel, which inverts the ratio.
+    if aspect != 1 and isinstance(source, Path) and is_format(stream.container, "png_pipe", "apng"):
+        return orientation.turn((stretched_width(source), frame.height))
+    return orientation.turn((max(1, round(frame.width * aspect)), frame.height))

@@ -51,14 +51,6 @@ def by_stem(paths: Iterable[Path], folder: Path) -> dict[str, list[Path]]:
     return dict(groups)
 
 
-def find_twins(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:
-    """Map the `path_key` of each stem in a tree to its one file."""
-    groups = by_stem(find_files(folder, suffixes), folder)
-    if several := [paths for paths in groups.values() if len(paths) > 1]:
-        raise UserError(f"{several[0][0]} and {several[0][1]} could both be the twin; remove one.")
-    return {stem: paths[0] for stem, paths in groups.items()}
-
-
 def find_videos(root: Path) -> list[Path]:
     """List a tree's videos, and its folders that hold several numbered frames and no video."""
     files = find_files(root)

@@ -80,7 +80,7 @@ def open_folder(folder: Path, fps: float | Fraction) -> FrameFolder:
         return FrameFolder(folder, tuple(files.values()), Fraction(fps))
     if missing := [number for number in numbers if number not in files]:
         say_once(f"{folder} lacks {len(missing)} frames, such as number {missing[0]}; the frame before each is held.")
-    shown: list[Path] = []
+    frames: list[Path] = []
     for number in numbers:
-        shown.append(files.get(number) or shown[-1])
-    return FrameFolder(folder, tuple(shown), Fraction(fps))
+        frames.append(files.get(number) or frames[-1])
+    return FrameFolder(folder, tuple(frames), Fraction(fps))

@@ -35,7 +35,7 @@ def cut_score(before: Frame, after: Frame) -> float:
 
 
 class CutDetector:
-    """Follows one video. It finds hard cuts, flashes and some very fast pans, but no slow dissolve."""
+    """Finds hard cuts, flashes and very fast pans, but no slow dissolves, in one video's thumbnails."""
 
     def __init__(self) -> None:
         self.last: Frame | None = None

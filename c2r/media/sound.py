@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Generator, Iterator
 from fractions import Fraction
+from functools import cache, partial
 from pathlib import Path
 
 import av
@@ -47,7 +48,7 @@ class SoundCopier:
         self.stream.codec_context.bit_rate = BITS_PER_CHANNEL * self.stream.codec_context.layout.nb_channels
 
     def write_until(self, seconds: Fraction) -> None:
-        """Go on to this time, or to the end of the sound."""
+        """Write the sound up to this time, or to its end."""
         while self.num_samples < seconds * RATE and (piece := next(self.pieces, None)):
             piece.pts, piece.time_base = self.num_samples, Fraction(1, RATE)
             self.num_samples += piece.samples
@@ -91,15 +92,35 @@ def _resampled(source: Path, layout: str) -> Iterator[tuple[float | None, NDArra
 def _decoded(container: InputContainer, source: Path) -> Iterator[av.AudioFrame]:
     track = _track(container)
     assert track is not None
-    for packet in continuous(container.demux(track), track):
+    picture_shifts = cache(partial(_picture_shifts, source))
+
+    def align(shift: Fraction) -> Fraction:
+        """Where recordings are joined, move the sound as far as the picture, whose track may differ in length."""
+        return min(picture_shifts(), key=lambda other: abs(other - shift), default=shift)
+
+    for packet in continuous(container.demux(track), track, align):
         try:
             yield from track.decode(packet)
         except av.FFmpegError:
             say_once(f"{source} has sound that cannot be decoded; it is left silent there.")
 
 
+def _picture_shifts(source: Path) -> list[Fraction]:
+    """List the seconds by which `continuous` shifts the video track at each join."""
+    shifts: list[Fraction] = []
+
+    def note(shift: Fraction) -> Fraction:
+        shifts.append(shift)
+        return shift
+
+    with opened(source) as container:
+        for _ in continuous(container.demux(video=0), container.streams.video[0], note):
+            pass
+    return shifts
+
+
 def _picture_start(source: Path) -> float:
-    """A transport stream may begin with packets that give no picture."""
+    """Return the first picture's time. A transport stream may begin with packets that give no picture."""
     with opened(source) as container:
         video = container.streams.video[0]
         is_stream = is_format(container, "mpegts")

@@ -1,4 +1,4 @@
-"""Videos as users hand them over and get them back."""
+"""Generation's input and output: `OpenVideo` reads any video source, and `Video` saves a result."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -26,7 +26,7 @@ class Video[Pictures: Iterable[Frame]]:
     """A video to save.
 
     Args:
-        frames: In an array, or still to come.
+        frames: An array, or an iterator that makes them as they are saved.
         fps: Their rate.
         sound: A file whose sound they have.
         record: How they were made.
@@ -47,7 +47,7 @@ class Video[Pictures: Iterable[Frame]]:
 
 
 class OpenVideo:
-    """Any `VideoSource`, measured."""
+    """A `VideoSource` with its size, duration and frame rate in `info`."""
 
     def __init__(self, source: VideoSource, fps: float | Fraction, max_seconds: float | None = None) -> None:
         """`fps` is the rate of a folder or an array."""

@@ -20,9 +20,9 @@ from c2r.media.sound import SoundCopier, sound_layout
 
 CONTAINERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska"}
 RECORD, SOUND = "generated.json", "sound.m4a"
-"""What a folder of frames holds beside them."""
+"""The files beside the frames in a generated folder: how they were made, and their sound."""
 
-QUICK, QUICK_CRF_GAIN = "cabac=0:bframes=0:weightp=0:subme=1:me=dia:partitions=i8x8,i4x4", 1
+FAST_TUNING, FAST_CRF_OFFSET = "cabac=0:bframes=0:weightp=0:subme=1:me=dia:partitions=i8x8,i4x4", 1
 """x264 settings that encode in a third of the time and decode in half, and what they add to `crf` at equal quality."""
 
 
@@ -53,9 +53,8 @@ def write_video(
         av.open(f"file:{partial}", "w", container, container_options=options) as output,
     ):
         if record:
-            output.metadata["comment"] = (
-                json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace").decode()
-            )
+            text = json.dumps(record, ensure_ascii=False)
+            output.metadata["comment"] = text.encode(errors="backslashreplace").decode()
         _encode(output, frames, fps, crf, "yuv420p", sound)
 
 
@@ -103,7 +102,7 @@ def encode_video(
 
 def encode_clip(frames: Iterable[Frame], fps: float, crf: int) -> bytes:
     """Like `encode_video`, at the same quality, for a file that is quick to write and to train on."""
-    return encode_video(frames, fps, crf and crf + QUICK_CRF_GAIN, tuning=QUICK)
+    return encode_video(frames, fps, crf and crf + FAST_CRF_OFFSET, tuning=FAST_TUNING)
 
 
 def _encode(

@@ -1,1 +1,1 @@
-"""What the data recipes name: sources to shards."""
+"""`c2r prepare`: recipes that turn videos and images into shards, the WebDataset tar files that training reads."""

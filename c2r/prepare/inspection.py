@@ -1,16 +1,13 @@
 """`c2r inspect`: what a set of shards holds, whether it is intact, and what it looks like."""
 
-import hashlib
 import json
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rich.filesize import decimal
 
-from c2r.console import progress, say
+from c2r.console import say
 from c2r.data.samples import looks_of
 from c2r.data.shards import KINDS, SPLITS, DamagedSample, Sample, ShardReader, num_samples, read_index
 from c2r.data.storage import Folder
@@ -19,17 +16,17 @@ from c2r.files import require_vacant
 from c2r.media.frames import Frame, decode_png
 from c2r.media.reader import read_frames
 from c2r.media.sheets import strip, write_sheet
+from c2r.prepare.engine.integrity import damaged_shards
 from c2r.prepare.footage.selection import spread
 
-NUM_SHOWN = 16
-_CHUNK = 1 << 24
+SHEET_SAMPLES = 16
 
 
 def inspect(location: str, sheet: Path | None, verify: bool) -> None:
     """Print a description, and write a contact sheet. A shard that is not intact ends it with an error."""
-    if sheet and sheet.suffix.lower() != ".png":
-        raise UserError(f"{sheet} cannot be written; end its name in .png.")
     if sheet:
+        if sheet.suffix.lower() != ".png":
+            raise UserError(f"{sheet} cannot be written; end its name in .png.")
         require_vacant(sheet)
     index, folder = read_index(location, *KINDS), Folder(location)
     print(describe(index))
@@ -39,10 +36,7 @@ def inspect(location: str, sheet: Path | None, verify: bool) -> None:
         write_sheet(sheet, cells)
         print(f"Contact sheet: {sheet}")
     if verify:
-        with ThreadPoolExecutor(4) as pool:
-            checks = progress(pool.map(partial(is_intact, folder), index["shards"]), "Checksums", len(index["shards"]))
-            bad = [shard["file"] for shard, is_right in zip(index["shards"], checks, strict=True) if not is_right]
-        if bad:
+        if bad := damaged_shards(folder, index["shards"]):
             raise UserError(f"{folder}: wrong checksums in {', '.join(bad)}; copy or prepare those again.")
         print(f"Checksums: all {len(index['shards'])} are right")
 
@@ -56,9 +50,8 @@ def describe(index: dict[str, Any]) -> str:
         count, size = num_samples(index, split), sum(shard["offsets"][-1] for shard in shards)
         hours = f"{count * index['num_frames'] / index['fps'] / 3600:,.3f} hours, " if video else ""
         scenes = len(index["scenes"][split])
-        lines.append(
-            f"{split:<6}{count:>9,} samples, {hours}{scenes:,} scenes, {len(shards):,} shards, {decimal(size)}"
-        )
+        contents = f"{scenes:,} scenes, {len(shards):,} shards, {decimal(size)}"
+        lines.append(f"{split:<6}{count:>9,} samples, {hours}{contents}")
     if index["kind"] == "pairs":
         counts = Counter(look for split in SPLITS for looks in looks_of(index, split) for look in looks)
         lines.append("Looks: " + ", ".join(f"{look} {counts[look]:,}" for look in index["looks"]))
@@ -69,7 +62,7 @@ def describe(index: dict[str, Any]) -> str:
 def _cells(readers: list[ShardReader]) -> list[tuple[str, Frame]]:
     places = [(reader, number) for reader in readers for number in range(len(reader))]
     cells = []
-    for reader, number in (places[i] for i in spread(min(NUM_SHOWN, len(places)), len(places))):
+    for reader, number in (places[i] for i in spread(min(SHEET_SAMPLES, len(places)), len(places))):
         try:
             with reader.decoding(number) as sample:
                 cells += _cell(sample)
@@ -79,23 +72,12 @@ def _cells(readers: list[ShardReader]) -> list[tuple[str, Frame]]:
 
 
 def _cell(sample: Sample) -> list[tuple[str, Frame]]:
-    """A cache of features has nothing to show."""
+    """Return a sample's label and picture for the contact sheet, or nothing if it holds only tensors."""
     source = json.loads(sample["json"])["source"][-40:]
     if "mp4" in sample:
         frames = [strip([frame]) for frame in read_frames(sample["mp4"])]
-        return [
-            (f"{source}: {sample.get('txt', b'').decode()}", strip([frames[0], frames[len(frames) // 2], frames[-1]]))
-        ]
+        caption = sample.get("txt", b"").decode()
+        return [(f"{source}: {caption}", strip([frames[0], frames[len(frames) // 2], frames[-1]]))]
     names = sorted((name for name in sample if name.endswith(".png")), key=lambda name: name != "real.png")
     label = f"{source}: {', '.join(name.split('.')[-2] for name in names)}"
     return [(label, strip([decode_png(sample[name]) for name in names]))] if names else []
-
-
-def is_intact(folder: Folder, shard: dict[str, Any]) -> bool:
-    """Tell whether a shard is there, with the checksum that its index has."""
-    digest, size = hashlib.sha256(), folder.size(shard["file"])
-    if size is None:
-        digest.update(folder.read(shard["file"], patient=True))
-    for start in range(0, size or 0, _CHUNK):
-        digest.update(folder.read(shard["file"], start, min(start + _CHUNK, size or 0), patient=True))
-    return digest.hexdigest() == shard["sha256"]

@@ -1,4 +1,4 @@
-"""What the pair recipes share: an editor draws each look of each still, and misaligned twins are dropped."""
+"""The base class of pair recipes. A pair is a real still and its coarse twins, one in each look (coarse style)."""
 
 import re
 from abc import abstractmethod
@@ -16,16 +16,16 @@ from c2r.media.frames import Frame
 from c2r.media.sheets import strip
 from c2r.prepare.editors.alignment import AlignmentFilter, correct, measure
 from c2r.prepare.editors.filters import LOOKS
-from c2r.prepare.engine.jobs import Event, Exhibit, Packed, Skip, Skipped
-from c2r.prepare.footage.duplicates import signature
+from c2r.prepare.engine.duplicates import signature
+from c2r.prepare.engine.jobs import Event, Packed, Preview, Skip, Skipped
 from c2r.prepare.footage.excerpts import Excerpt
 from c2r.prepare.footage.recipe import FootageRecipe
 
 
-def describe_pairs(looks: list[str], on_offer: list[str]) -> dict[str, Any]:
+def describe_pairs(looks: list[str], available: list[str]) -> dict[str, Any]:
     """Check the looks, and return what the index says of pairs."""
-    if not looks or not set(looks) <= set(on_offer) or len(set(looks)) < len(looks):
-        raise UserError(f"`looks` is {looks}; choose from {', '.join(on_offer)}, each once.")
+    if not looks or not set(looks) <= set(available) or len(set(looks)) < len(looks):
+        raise UserError(f"`looks` is {looks}; choose from {', '.join(available)}, each once.")
     if bad := [look for look in looks if not re.fullmatch("[a-z0-9_-]+", look)]:
         raise UserError(f"'{bad[0]}' cannot name a look; use lower-case letters, digits, '-' and '_'.")
     return {"kind": "pairs", "looks": looks}
@@ -53,16 +53,16 @@ class PairRecipe(FootageRecipe):
     def edit(self, still: Excerpt, look: str) -> Frame:
         """Return the twin of `still.frames[0]`, at its size, or raise `Skip`. Several threads call this at once."""
 
-    def on_offer(self) -> list[str]:
+    def available_looks(self) -> list[str]:
         """List the looks that `edit` knows."""
         return self.looks
 
     def oriented(self, still: Frame, edited: dict[str, Frame]) -> tuple[Frame, dict[str, Frame]]:
-        """Say which image is the real one, and which are its twins."""
+        """Return the real image and its twins. A recipe whose input is coarse swaps the two."""
         return still, edited
 
     def describe(self) -> dict[str, Any]:
-        return describe_pairs(self.looks, self.on_offer())
+        return describe_pairs(self.looks, self.available_looks())
 
     def pack(self, excerpt: Excerpt) -> Iterator[Event]:
         edited = {}
@@ -73,17 +73,19 @@ class PairRecipe(FootageRecipe):
                 yield skip.skipped
         real, twins = self.oriented(excerpt.frames[0], edited)
         if self.alignment:
-            found = {look: measure(real, twin) for look, twin in twins.items()}
-            for look, fault in [(look, self.alignment.fault(one)) for look, one in found.items()]:
-                label = f"{fault or 'kept'}: {look}, agreement {found[look].agreement:.2f}, {excerpt}"
-                yield Exhibit("rejected" if fault else "kept", label, strip([real, twins[look]]))
+            shifts = {}
+            for look, twin in list(twins.items()):
+                alignment = measure(real, twin)
+                fault, shifts[look] = self.alignment.fault(alignment), alignment.shift
+                label = f"{fault or 'kept'}: {look}, agreement {alignment.agreement:.2f}, {excerpt}"
+                yield Preview("rejected" if fault else "kept", label, strip([real, twin]))
                 if fault:
                     del twins[look]
                     yield Skipped(f"misaligned twins ({fault})", f"{excerpt} in {look}")
-            real, twins = correct(real, twins, {look: one.shift for look, one in found.items()})
+            real, twins = correct(real, twins, shifts)
         if twins:
-            mark = signature(excerpt.frames) if "duplicates" in self.drop else None
-            yield Packed(excerpt.source.scene, pack_pair(real, twins, **excerpt.origin), mark)
+            fingerprint = signature(excerpt.frames) if "duplicates" in self.drop else None
+            yield Packed(excerpt.source.scene, pack_pair(real, twins, **excerpt.origin), fingerprint)
 
 
 @dataclass(kw_only=True)
@@ -96,7 +98,7 @@ class FilterPairRecipe(PairRecipe):
 
     looks: list[str] = field(default_factory=lambda: list(LOOKS))
 
-    def on_offer(self) -> list[str]:
+    def available_looks(self) -> list[str]:
         return list(LOOKS)
 
     def edit(self, still: Excerpt, look: str) -> Frame:

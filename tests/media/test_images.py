@@ -18,7 +18,7 @@ RED, GREY = (200, 40, 40), (BACKGROUND,) * 3
 NOISE = np.random.default_rng(0).integers(0, 256, (6, 32, 48, 3), np.uint8)
 
 
-def shown(path, **options):
+def first_frame(path, **options):
     return next(read_frames(path, **options)).astype(int)
 
 
@@ -36,12 +36,12 @@ def test_exif_orientation(tmp_path, suffix, orientation):
     image.getexif()[274] = orientation
     image.save(path := tmp_path / f"a{suffix}", exif=image.getexif().tobytes())
     expected = ImageOps.exif_transpose(image)
-    assert probe(path).size == expected.size and np.abs(shown(path) - expected).mean() < 4
+    assert probe(path).size == expected.size and np.abs(first_frame(path) - expected).mean() < 4
 
 
 def test_faulty_metadata_does_not_stop_a_picture(tmp_path):
     Image.new("RGB", (8, 8), RED).save(tmp_path / "a.png", exif=b"Exif\0\0nonsense", icc_profile=b"nonsense")
-    assert (shown(tmp_path / "a.png") == RED).all()
+    assert (first_frame(tmp_path / "a.png") == RED).all()
 
 
 @pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif"])
@@ -49,12 +49,19 @@ def test_faulty_metadata_does_not_stop_a_picture(tmp_path):
 def test_half_the_density_is_twice_the_width(tmp_path, suffix, dpi, width):
     """Blender writes 36×72 dpi for a pixel aspect of 2."""
     Image.new("RGB", (108, 90)).save(path := tmp_path / f"1{suffix}", dpi=dpi)
-    assert probe(open_folder(tmp_path, 24)).size == shown(path).shape[1::-1] == (width, 90)
+    assert probe(open_folder(tmp_path, 24)).size == first_frame(path).shape[1::-1] == (width, 90)
 
 
 def test_a_pixel_aspect_without_a_unit_is_read_as_ffmpeg_writes_it(tmp_path):
     write_deep_png(tmp_path / "a.png", [[0] * 3] * 8, b"pHYs" + struct.pack(">IIB", 2, 1, 0))
     assert probe(tmp_path / "a.png").size == (16, 1)
+
+
+@pytest.mark.parametrize("chunk", [b"cICP\x09\x10\0\1", b"tRNS" + bytes(6)])
+@pytest.mark.parametrize(("unit", "width"), [(1, 16), (0, 4)])
+def test_a_png_that_ffmpeg_decodes_has_the_same_pixel_aspect(tmp_path, chunk, unit, width):
+    write_deep_png(path := tmp_path / "a.png", [[9] * 3] * 8, chunk, b"pHYs" + struct.pack(">IIB", 1417, 2834, unit))
+    assert probe(path).size == first_frame(path).shape[1::-1] == (width, 1)
 
 
 @pytest.mark.parametrize(
@@ -67,8 +74,8 @@ def test_transparency(tmp_path, suffix, mode):
     image.paste((*RED, 255), (16, 0, 32, 16))
     image = image.convert(mode)
     image.save(path := tmp_path / f"a{suffix}")
-    assert np.abs(shown(path)[0, [0, -1]] - [GREY, image.convert("RGBA").getpixel((31, 0))[:3]]).max() <= 3
-    assert not shown(path, is_mask=True)[0, 0].any()
+    assert np.abs(first_frame(path)[0, [0, -1]] - [GREY, image.convert("RGBA").getpixel((31, 0))[:3]]).max() <= 3
+    assert not first_frame(path, is_mask=True)[0, 0].any()
 
 
 @pytest.mark.parametrize(("mode", "key", "other"), [("RGB", (0, 9, 0), (80,) * 3), ("L", 9, 80), ("I;16", 9, 80 * 257)])
@@ -76,7 +83,7 @@ def test_a_png_colour_key_is_transparent(tmp_path, mode, key, other):
     image = Image.new(mode, (2, 1), other)
     image.putpixel((0, 0), key)
     image.save(tmp_path / "a.png", transparency=key)
-    assert shown(tmp_path / "a.png")[0, :, 1].tolist() == [BACKGROUND, 80]
+    assert first_frame(tmp_path / "a.png")[0, :, 1].tolist() == [BACKGROUND, 80]
 
 
 def write_deep_png(path, pixels, *chunks):
@@ -85,7 +92,7 @@ def write_deep_png(path, pixels, *chunks):
     chunks = [b"IHDR" + head, *chunks, b"IDAT" + zlib.compress(b"\0" + np.array(pixels, ">u2").tobytes()), b"IEND"]
     framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
     path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
-    return shown(path)[0, :, 0]
+    return first_frame(path)[0, :, 0]
 
 
 def test_16_bit_colour_with_a_key_or_in_hdr(tmp_path):
@@ -97,14 +104,14 @@ def test_16_bit_colour_with_a_key_or_in_hdr(tmp_path):
 @pytest.mark.parametrize(("suffix", "mode"), [(".jpg", "CMYK"), (".tif", "CMYK"), (".tif", "LAB"), (".tif", "YCbCr")])
 def test_other_colour_models(tmp_path, suffix, mode):
     Image.new("RGB", (16, 16), RED).convert(mode).save(path := tmp_path / f"a{suffix}")
-    assert np.abs(shown(path) - RED).max() <= 3
+    assert np.abs(first_frame(path) - RED).max() <= 3
 
 
 def test_an_icc_profile_is_followed(tmp_path):
     srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     swapped = srgb.replace(b"rXYZ", b"....").replace(b"bXYZ", b"rXYZ").replace(b"....", b"bXYZ")
     Image.new("RGB", (8, 8), RED).save(tmp_path / "a.png", icc_profile=swapped)
-    assert np.abs(shown(tmp_path / "a.png") - RED[::-1]).max() <= 1
+    assert np.abs(first_frame(tmp_path / "a.png") - RED[::-1]).max() <= 1
 
 
 @pytest.mark.parametrize("suffix", [".gif", ".png", ".WEBP", ".avif"])

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import re
 from fractions import Fraction
 
 import av
@@ -20,7 +21,7 @@ RED = (200, 40, 40)
 
 
 def encode(container, frames, codec="libx264", layout="yuv420p", options=None, start=0, sound=None, prepare=None):
-    """At 16 fps, with no colour tags. `sound` is the layout and the rate of a tone that lasts as long."""
+    """At 16 fps, with no colour tags. `sound` is a tone's layout, rate and, if not the picture's, length in frames."""
     file = io.BytesIO()
     with av.open(file, "w", container) as output:
         height, width, channels = frames[0].shape
@@ -34,7 +35,8 @@ def encode(container, frames, codec="libx264", layout="yuv420p", options=None, s
             output.mux(stream.encode(frame))
         output.mux(stream.encode())
         if track:
-            tone = np.sin(np.arange(len(frames) * sound[1] // 16, dtype=np.float32) / 8) / 4
+            length = sound[2] if sound[2:] else len(frames)
+            tone = np.sin(np.arange(length * sound[1] // 16, dtype=np.float32) / 8) / 4
             piece = av.AudioFrame.from_ndarray(
                 np.tile(tone, (track.codec_context.layout.nb_channels, 1)), "fltp", sound[0]
             )
@@ -97,8 +99,8 @@ def test_all_eight_display_matrices(degrees, is_mirrored):
     video = encode("mp4", [frame], prepare=lambda stream: stream.set_display_rotation(degrees, hflip=is_mirrored))
     expected = np.rot90(frame, degrees // 90)[:, :: -1 if is_mirrored else 1].astype(int)
     assert probe(video).size == expected.shape[1::-1]
-    for shown in (next(read_frames(video)), next(read_planes(video)).rgb(probe(video).size)):
-        assert np.abs(shown - expected).mean() < 3
+    for decoded in (next(read_frames(video)), next(read_planes(video)).rgb(probe(video).size)):
+        assert np.abs(decoded - expected).mean() < 3
 
 
 @pytest.mark.parametrize(
@@ -115,8 +117,8 @@ def test_transparency_in_video(container, codec, layout):
     frame = np.full((16, 64, 4), (*RED, 255), np.uint8)
     frame[:, :32, 3] = 0
     video = encode(container, [frame] * 20, codec, layout, {"auto-alt-ref": "0"} if container == "webm" else None)
-    for shown in (next(read_frames(video, 16, first=18)), next(read_planes(video)).rgb((64, 16))):
-        assert np.abs(shown[0, [0, -1]] - np.array([[BACKGROUND] * 3, RED])).max() <= 4
+    for decoded in (next(read_frames(video, 16, first=18)), next(read_planes(video)).rgb((64, 16))):
+        assert np.abs(decoded[0, [0, -1]] - np.array([[BACKGROUND] * 3, RED])).max() <= 4
 
 
 @pytest.mark.parametrize(
@@ -125,8 +127,8 @@ def test_transparency_in_video(container, codec, layout):
 def test_untagged_video_is_bt709_above_standard_definition(size, colour):
     """It is encoded with BT.601's matrix, and BT.709's makes that red into the other colour."""
     video = encode("mp4", [np.full((*size[::-1], 3), RED, np.uint8)], options={"crf": "1", "preset": "ultrafast"})
-    for shown in (next(read_frames(video)), next(read_planes(video)).rgb(size)):
-        assert np.abs(shown[8, 8] - np.array(colour)).max() <= 3
+    for decoded in (next(read_frames(video)), next(read_planes(video)).rgb(size)):
+        assert np.abs(decoded[8, 8] - np.array(colour)).max() <= 3
 
 
 @pytest.mark.parametrize(("container", "codec"), [("asf", "wmv2"), ("flv", "flv"), ("ogg", "libvpx")])
@@ -153,6 +155,14 @@ def test_sound_may_change_its_format_and_start_again(tmp_path, second):
     parts = (encode("mpegts", clips.numbered(16), sound=sound) for sound in (("stereo", 48_000), second))
     (tmp_path / "in.ts").write_bytes(b"".join(parts))
     assert loudness(tmp_path / "in.ts", 2).min() > 0.05
+
+
+@pytest.mark.parametrize(("length", "heard"), [(8, "1111..000.1111..0000"), (24, "11111111111111..0000")])
+def test_sound_stays_in_step_across_a_join_of_tracks_that_differ_in_length(tmp_path, length, heard):
+    """The second recording's tone covers its first half. In `heard`, a dot is a tenth of a second at an edge."""
+    parts = (encode("mpegts", clips.numbered(16), sound=("stereo", 48_000, frames)) for frames in (length, 8))
+    (tmp_path / "in.ts").write_bytes(b"".join(parts))
+    assert re.fullmatch(heard, "".join(str(int(level > 0.05)) for level in loudness(tmp_path / "in.ts", 2)))
 
 
 @pytest.mark.parametrize("fault", ["codec", "some packets", "all packets"])

@@ -19,7 +19,7 @@ from c2r.files import claimed, shipped
 from c2r.media.frames import encode_png
 from c2r.media.writer import write_video
 from c2r.prepare.engine import devices, stamps
-from c2r.prepare.engine import recipe as building
+from c2r.prepare.engine import recipe as runner
 from c2r.prepare.engine.config import load_recipe
 from tests import processes, tiny
 
@@ -53,8 +53,8 @@ def unbroken(videos, tmp_path_factory):
 @pytest.fixture
 def packed(monkeypatch):
     """The numbers of the shards that are packed from here on."""
-    numbers, write_tar = [], building.write_tar
-    monkeypatch.setattr(building, "write_tar", lambda path, *rest: numbers.append(path.stem) or write_tar(path, *rest))
+    numbers, write_tar = [], runner.write_tar
+    monkeypatch.setattr(runner, "write_tar", lambda path, *rest: numbers.append(path.stem) or write_tar(path, *rest))
     return numbers
 
 
@@ -134,7 +134,7 @@ def finished(videos, tmp_path):
     return tmp_path / "out"
 
 
-def test_preparing_again_mends_only_the_missing_and_damaged_shards(videos, tmp_path, packed, refused):
+def test_preparing_again_repairs_only_the_missing_and_damaged_shards(videos, tmp_path, packed, refused):
     videos = shutil.copytree(videos, tmp_path / "in")
     write_video(videos / "copy.mp4", [*tiny.panning_video(0, 25)[:10], *tiny.panning_video(9, 25)[:15]], 16)
     unbroken = contents(output := finished(videos, tmp_path))
@@ -267,15 +267,19 @@ def test_a_long_video_is_shared_among_shards(tmp_path):
 def test_a_log_gets_progress_with_the_time_left(videos, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("c2r.console.SECONDS_BETWEEN_LINES", 0)
     assert main(job(videos, tmp_path / "out")) == 0
-    said = capsys.readouterr().err
-    assert "out: 45/45, 0:00:00 left" in said and "Kept 40 clips" in said and "Skipped duplicates: 5" in said
+    printed = capsys.readouterr().err
+    assert "out: 45/45, 0:00:00 left" in printed and "Kept 40 clips" in printed and "Skipped duplicates: 5" in printed
 
 
 def test_inspect_counts_pictures_and_finds_a_flipped_bit(root, tmp_path, monkeypatch, capsys, refused):
     monkeypatch.chdir(tmp_path)
     assert main(["inspect", str(root / "pairs")]) == main(["inspect", str(root / "clips")]) == 0
-    said = capsys.readouterr().out
-    assert "flat-coarse 25" in said and "12 samples, 0.001 hours, 3 scenes" in said and said.count("are right") == 2
+    printed = capsys.readouterr().out
+    assert (
+        "flat-coarse 25" in printed
+        and "12 samples, 0.001 hours, 3 scenes" in printed
+        and printed.count("are right") == 2
+    )
     assert {path.name for path in Path("runs/inspect").iterdir()} == {"pairs.png", "clips.png"}
     tiny.damage(shutil.copytree(root / "clips", tmp_path / "clips"), "val", 1)
     assert "wrong checksums in val-000000.tar;" in refused("inspect", "clips")

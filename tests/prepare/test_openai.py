@@ -7,9 +7,11 @@ import http.server
 import json
 import shutil
 import signal
+import sys
 import threading
 import time
 
+import grimp
 import numpy as np
 import pytest
 from PIL import Image
@@ -17,6 +19,7 @@ from PIL import Image
 from c2r.cli.main import main
 from c2r.data.shards import read_index
 from c2r.media.frames import decode_png, encode_png, resize
+from c2r.plugins import load_plugin
 from c2r.prepare.editors import paid_calls
 from c2r.prepare.editors.prompted import KEEP_LAYOUT, PROMPTS
 from c2r.prepare.footage.excerpts import View
@@ -95,9 +98,9 @@ ONE_LOOK = "looks=[coarse-anime]"
 
 def test_a_pilot_then_the_rest_and_nothing_is_paid_for_twice(api, job, tmp_path, capsys):
     assert main(job("max_calls=40", "workers=3")) == 0
-    said = capsys.readouterr().err
-    assert len(api.requests) == 20 and "up to 40 calls" in said and not (tmp_path / "out").exists()
-    assert str(next(tmp_path.glob("out.responses/pilot-*.png"))) in said
+    printed = capsys.readouterr().err
+    assert len(api.requests) == 20 and "up to 40 calls" in printed and not (tmp_path / "out").exists()
+    assert str(next(tmp_path.glob("out.responses/pilot-*.png"))) in printed
 
     assert main(job("max_calls=40", "workers=3")) == 0
     assert len(api.requests) == len({json.dumps(request) for request in api.requests}) == 4 * NUM_STILLS
@@ -111,7 +114,7 @@ def test_a_pilot_then_the_rest_and_nothing_is_paid_for_twice(api, job, tmp_path,
     again = [f"responses={tmp_path / 'out.responses'}", "val=[red]", f"--output={tmp_path / 'again'}"]
     assert main(job("max_calls=40", *again)) == 0
     assert len(api.requests) == 4 * NUM_STILLS and len(tiny.origins(tmp_path / "again")) == NUM_STILLS
-    assert KEY not in said + capsys.readouterr().err
+    assert KEY not in printed + capsys.readouterr().err
     assert not any(KEY.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
 
 
@@ -181,20 +184,20 @@ def stills(tmp_path):
     """A command for a folder with two stills, in a format whose files all have one size."""
     (tmp_path / "in").mkdir()
     for seed, name in enumerate("ab"):
-        draw(tmp_path / f"in/{name}.bmp", seed)
+        write_still(tmp_path / f"in/{name}.bmp", seed)
     settings = [ONE_LOOK, "alignment=null", "max_calls=99"]
     return lambda output, *more: tiny.prepare(
         "pairs-openai", tmp_path / "in", tmp_path / output, *settings, f"responses={tmp_path / 'answers'}", *more
     )
 
 
-def draw(path, seed):
+def write_still(path, seed):
     Image.fromarray(tiny.panning_video(seed, 1)[0]).save(path)
 
 
 def test_duplicate_stills_are_paid_for_once(api, stills, tmp_path):
     shutil.copy(tmp_path / "in/a.bmp", tmp_path / "in/copy.bmp")
-    draw(tmp_path / "in/same-pixels.png", 0)
+    write_still(tmp_path / "in/same-pixels.png", 0)
     for _ in range(2):
         assert main(stills("all", "drop=[]")) == 0
     assert len(api.requests) == 2 and len(tiny.origins(tmp_path / "all")) == 4
@@ -220,7 +223,7 @@ def test_answers_stored_under_the_former_default_are_used_until_their_still_chan
     assert main(stills("out", "model=gpt-image-2")) == main(stills("out")) == main(stills("new")) == 0
     assert not api.requests and len(tiny.origins(tmp_path / "new")) == 2
 
-    draw(tmp_path / "in/a.bmp", 5)
+    write_still(tmp_path / "in/a.bmp", 5)
     assert main(stills("changed")) == 0
     assert [request["model"] for request in api.requests] == ["gpt-image-2.6-flare"]
 
@@ -240,3 +243,17 @@ def test_answers_kept_inside_the_input_are_not_taken_for_stills(api, job, root, 
     for _ in range(3):
         assert main(job(ONE_LOOK, "max_calls=99", f"--input={tmp_path}")) == 0
     assert len(api.requests) == len(tiny.origins(tmp_path / "out")) == 2
+
+
+def test_without_the_extra_the_install_command_is_shown(job, tmp_path, monkeypatch, refused):
+    monkeypatch.setitem(sys.modules, "openai", None)
+    for name in ("gpt_image", "paid_calls"):
+        monkeypatch.delitem(sys.modules, f"c2r.prepare.editors.{name}", raising=False)
+    load_plugin.cache_clear()
+    assert "pip install 'c2r[openai]'" in refused(*job("max_calls=1"))
+    assert not list(tmp_path.iterdir())
+
+
+def test_only_its_own_recipe_imports_openai():
+    graph = grimp.build_graph("c2r", include_external_packages=True, cache_dir=None)
+    assert graph.find_downstream_modules("openai") == {paid_calls.__name__, "c2r.prepare.editors.gpt_image"}

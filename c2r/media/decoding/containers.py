@@ -18,14 +18,14 @@ VIDEO_SUFFIXES = frozenset(
     | {".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".qt", ".ts", ".vob", ".webm", ".wmv", ".y4m"}
 )
 MAX_PIXELS = 8192 * 8192
-"""In one picture."""
+"""The most pixels that one picture may have."""
 
 EXR_MAGIC = b"v/1\x01"
 _EXPORT = "export it as H.264 or PNG"
 
 
 def name_of(source: Path | bytes) -> str:
-    """Say what a message is about."""
+    """Name a file, or a video in memory, for an error message."""
     return "The video" if isinstance(source, bytes) else str(source)
 
 

@@ -35,7 +35,7 @@ _FOR_FFMPEG = re.compile(
     """,
     re.DOTALL | re.VERBOSE,
 )
-"""The headers of what Pillow misreads."""
+"""Matches the headers of the files that Pillow misreads, which go to FFmpeg instead."""
 _PILLOW_ERRORS = (OSError, SyntaxError, ValueError, EOFError, IndexError, RuntimeError, struct.error)
 _ORIENTATIONS = {
     number: Orientation(number > 4, -1 if number in (3, 4, 7, 8) else 1, -1 if number in (2, 3, 6, 7) else 1)
@@ -43,7 +43,7 @@ _ORIENTATIONS = {
 }
 """By the value of the EXIF tag."""
 
-# Neither is news to a user: faulty EXIF data is ignored, and `require_small` has a lower limit than Pillow's.
+# Pillow's warnings add nothing: faulty EXIF data is ignored, and `require_small` has a lower limit than Pillow's.
 warnings.filterwarnings("ignore", "Corrupt EXIF data|Image size .* exceeds limit", module="PIL")
 
 
@@ -84,6 +84,12 @@ def read_image(path: Path, is_mask: bool = False) -> Iterator[tuple[Frame, Size,
             yield np.ascontiguousarray(_orientation(image).apply(_to_rgb(image, is_mask))), _display_size(image), end
 
 
+def stretched_width(path: Path) -> int:
+    """Return an image's width with its pixel aspect applied, from the header alone."""
+    with _opened(path) as image:
+        return _stretched_width(image)
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
     try:
@@ -98,7 +104,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
 
 
 def _is_animation(image: Image.Image) -> bool:
-    """The further pages of a TIFF and the previews in a JPEG are not frames."""
+    """Tell whether an image has several frames. A TIFF's pages and a JPEG's previews do not count."""
     return image.format in _ANIMATION_FORMATS and getattr(image, "is_animated", False)
 
 
@@ -118,21 +124,24 @@ def _seek_frames(image: Image.Image) -> Iterator[Fraction]:
 
 
 def _orientation(image: Image.Image) -> Orientation:
-    """Call it after loading, which turns a TIFF upright and removes its tag."""
+    """Read the EXIF orientation. Load the image first: loading turns a TIFF upright and removes its tag."""
     with suppress(*_PILLOW_ERRORS):
         return _ORIENTATIONS.get(image.getexif().get(ExifTags.Base.Orientation, 1), Orientation())
     return Orientation()
 
 
 def _display_size(image: Image.Image) -> Size:
-    """With a unit, densities are pixels per length, as Blender writes them. Without, FFmpeg means a pixel's sides."""
+    return _orientation(image).turn((_stretched_width(image), image.height))
+
+
+def _stretched_width(image: Image.Image) -> int:
+    """Apply the pixel aspect. Densities with a unit are pixels per length (Blender); without, a pixel's sides."""
     if image.info.get("jfif_unit") == 0:
         sides = image.info["jfif_density"]
     else:
         sides = image.info.get("dpi", ())[::-1] or image.info.get("aspect", (1, 1))
     aspect = float(sides[0]) / float(sides[1]) if sides[1] else 1
-    width = max(1, round(image.width * aspect)) if 1 / MAX_PIXEL_ASPECT <= aspect <= MAX_PIXEL_ASPECT else image.width
-    return _orientation(image).turn((width, image.height))
+    return max(1, round(image.width * aspect)) if 1 / MAX_PIXEL_ASPECT <= aspect <= MAX_PIXEL_ASPECT else image.width
 
 
 def _to_rgb(image: Image.Image, is_mask: bool) -> Frame:
@@ -156,7 +165,7 @@ def _to_rgb(image: Image.Image, is_mask: bool) -> Frame:
 
 @lru_cache(maxsize=8)
 def _srgb_transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """A profile that is broken or for another mode is ignored, as viewers ignore it."""
+    """Build the conversion from an ICC profile to sRGB. As in viewers, a broken or mismatched profile gives none."""
     with suppress(ImageCms.PyCMSError):
         return ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB")
     return None

@@ -1,4 +1,4 @@
-"""A decoded picture, in whatever layout and light it was stored, to upright 8-bit RGB."""
+"""Convert a decoded picture, in any pixel format, SDR, HDR or linear, to upright 8-bit RGB."""
 
 from functools import cache
 from typing import Any, NamedTuple, cast
@@ -101,7 +101,7 @@ def to_rgb(
 
 
 def flatten(colour: Light, alpha: Light, is_mask: bool) -> Frame:
-    """Lay levels of 255 with straight alpha over the background."""
+    """Composite colours from 0 to 255, with straight alpha, over the background."""
     if alpha.min() < 1:
         colour = colour * alpha + (0 if is_mask else BACKGROUND) * (1 - alpha)
     return colour if colour.dtype == np.uint8 else np.rint(colour).astype(np.uint8)
@@ -140,15 +140,14 @@ def _transfer_table(transfer: int) -> Light:
     """Map each 16-bit value to nits for PQ, and to scene light for HLG."""
     x = np.linspace(0, 1, 2**16)
     if transfer == ColorTrc.ARIB_STD_B67:
-        return np.where(x <= 0.5, x**2 / 3, (np.exp((x - 0.55991073) / 0.17883277) + 0.28466892) / 12).astype(
-            np.float32
-        )
+        light = np.where(x <= 0.5, x**2 / 3, (np.exp((x - 0.55991073) / 0.17883277) + 0.28466892) / 12)
+        return light.astype(np.float32)
     root = x ** (1 / 78.84375)
     return (1e4 * ((root - 0.8359375).clip(min=0) / (18.8515625 - 18.6875 * root)) ** (16384 / 2610)).astype(np.float32)
 
 
 def _to_srgb(light: Light) -> Light:
-    """Map linear light to levels of 255. A highlight is dimmed in all channels alike, so that it keeps its hue."""
+    """Map linear light to sRGB from 0 to 255. A highlight is dimmed in all channels alike, so that it keeps its hue."""
     peak = np.maximum(light.max(-1, keepdims=True), KNEE)
     light = light * (1 - (1 - KNEE) ** 2 / (peak + 1 - 2 * KNEE)) / peak
     return 255 * np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)

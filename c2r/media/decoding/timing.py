@@ -56,8 +56,13 @@ def is_format(container: Container, *names: str) -> bool:
     return not set(names).isdisjoint(container.format.name.split(","))
 
 
-def continuous(packets: Iterable[av.Packet], stream: Stream) -> Iterator[av.Packet]:
-    """Shift one stream's timestamps so that they run on where they start again, as in files joined end to end."""
+def continuous(
+    packets: Iterable[av.Packet], stream: Stream, align: Callable[[Fraction], Fraction] = Fraction
+) -> Iterator[av.Packet]:
+    """Shift one stream's timestamps so that they run on where they start again, as in files joined end to end.
+
+    At each join, `align` gets the shift in seconds that would leave no gap, and returns the shift to use.
+    """
     may_jump = is_format(stream.container, "mpegts", "mpeg")
     if isinstance(stream, av.VideoStream) and is_format(stream.container, "avi"):
         packets = _avi_packets(packets, stream)
@@ -70,14 +75,15 @@ def continuous(packets: Iterable[av.Packet], stream: Stream) -> Iterator[av.Pack
             else:  # a keyframe is shown after all that is stored before it
                 is_join = end is not None and packet.is_keyframe and end - pts > max(_JITTER * duration, 0.1 / tick)
             if is_join and end is not None:
-                shift, pts = shift + end - pts, end
+                shift = round(align((end - packet.pts) * tick) / tick)
+                pts = end = packet.pts + shift
             end, last_dts = pts + duration if end is None else max(end, pts + duration), packet.dts
             packet.pts = pts
         yield packet
 
 
 def _avi_packets(packets: Iterable[av.Packet], stream: av.VideoStream) -> Iterator[av.Packet]:
-    """AVI stores only each packet's place. FFmpeg's guesses at the rest are wrong for H.264, and for the last frame."""
+    """Correct FFmpeg's guesses at H.264's timestamps and the last frame's length, which AVI does not store."""
     is_guessed = stream.codec_context.name in ("h264", "hevc")
     period = round(1 / (Fraction(str(stream.guessed_rate or 25)) * Fraction(str(stream.time_base))))
     for packet in packets:
@@ -114,39 +120,39 @@ def timed_frames(
     order = _DisplayOrder() if codec.has_b_frames and times == sorted(times) else None
     packets = itertools.chain(head, packets)
     packets = order.watch(packets) if order else packets
-    shown, *rest = first_pictures(packets, codec)
-    if shown.interlaced_frame and not is_format(container, "avi"):
+    current, *rest = first_pictures(packets, codec)
+    if current.interlaced_frame and not is_format(container, "avi"):
         order = None  # each field may have a packet and a timestamp of its own
-    shown = order.restamp(shown) if order else shown
-    start, tick, index = shown.pts, stream.time_base, 0
-    is_sought = False
+    current = order.restamp(current) if order else current
+    start, tick, index = current.pts, stream.time_base, 0
+    has_seeked = False
     if fps and start is not None and tick and is_format(container, "mp4", "matroska") and stated_duration(container):
-        if is_sought := (since := first / Fraction(fps) - _SEEK_MARGIN) > 0:
+        if has_seeked := (since := first / Fraction(fps) - _SEEK_MARGIN) > 0:
             container.seek(start + int(since / tick), stream=stream)
             codec.flush_buffers()
             packets, rest = order.watch(container.demux(stream)) if order else container.demux(stream), []
         # In HEVC a picture that is marked as unreferenced may still serve a higher layer, and a field serves its twin.
-        if codec.name == "h264" and not shown.interlaced_frame and not order:
+        if codec.name == "h264" and not current.interlaced_frame and not order:
             packets = _skipping(packets, stream, lambda pts: max(first, num_frames((pts - start) * tick, fps)))
     frames: Iterator[av.VideoFrame] = itertools.chain(rest, _decoded(packets, codec, is_format(container, "mpegts")))
     frames = map(order.restamp, frames) if order else frames
-    shown = next(frames, shown) if is_sought else shown
+    current = next(frames, current) if has_seeked else current
     for frame in frames:
         if frame.pts is None or start is None or tick is None:
-            yield shown, end_time(shown, None, stream, index)
+            yield current, end_time(current, None, stream, index)
         else:
-            yield shown, (frame.pts - start) * tick
-        shown, index = frame, index + 1
-    yield shown, end_time(shown, start, stream, index)
+            yield current, (frame.pts - start) * tick
+        current, index = frame, index + 1
+    yield current, end_time(current, start, stream, index)
 
 
-def _decoded(packets: Iterable[av.Packet], codec: av.VideoCodecContext, may_be_torn: bool) -> Iterator[av.VideoFrame]:
-    """A transport stream may be cut anywhere, so a packet that is torn there is left out, as players leave it out."""
+def _decoded(packets: Iterable[av.Packet], codec: av.VideoCodecContext, skip_invalid: bool) -> Iterator[av.VideoFrame]:
+    """Decode packets. `skip_invalid` is for transport streams, which may be cut in the middle of a packet."""
     for packet in packets:
         try:
             yield from codec.decode(packet)
         except av.InvalidDataError:
-            if not may_be_torn:
+            if not skip_invalid:
                 raise
 
 
@@ -172,15 +178,15 @@ class _DisplayOrder:
 
 
 def _skipping(
-    packets: Iterable[av.Packet], stream: av.VideoStream, due_before: Callable[[int], int]
+    packets: Iterable[av.Packet], stream: av.VideoStream, frames_before: Callable[[int], int]
 ) -> Iterator[av.Packet]:
     """Pass packets on, telling the decoder to drop each that no output frame shows, unless other pictures need it."""
     packets, ahead = itertools.tee(packets)
     times = deque((packet.pts for packet in itertools.islice(ahead, _LOOKAHEAD)), maxlen=2 * _LOOKAHEAD)
     for packet in packets:
         times.extend(later.pts for later in itertools.islice(ahead, 1))
-        is_shown = True
+        is_used = True
         if packet.pts is not None and (later := [pts for pts in times if pts is not None and pts > packet.pts]):
-            is_shown = due_before(min(later)) > due_before(packet.pts)
-        stream.codec_context.skip_frame = "DEFAULT" if is_shown else "NONREF"
+            is_used = frames_before(min(later)) > frames_before(packet.pts)
+        stream.codec_context.skip_frame = "DEFAULT" if is_used else "NONREF"
         yield packet

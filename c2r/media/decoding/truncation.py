@@ -65,9 +65,7 @@ def _exr_size(file: BinaryIO) -> int:
     is_multipart = bool(number("<Bxx") & _EXR_MULTIPART)
     kinds = skip_header()
     while is_multipart and (more := skip_header()):
-        kinds &= (
-            more  # where only some parts are tiled, a tile's row is misread as a size, which is too small to matter
-        )
+        kinds &= more  # if only some parts are tiled, a tile's row is misread as a size, too small to matter
     first = last = number("<Q")
     while file.tell() < first:
         offset = number("<Q")

@@ -1,1 +1,1 @@
-"""The pair recipes that need more than a filter. Each is a `PairRecipe` with an `edit`."""
+"""Ways to make a still's coarse twin, each a `PairRecipe` with an `edit`, and the check that a twin is aligned."""

@@ -1,4 +1,4 @@
-"""Measure how well a coarse twin lies on its real image, and mend a small shift.
+"""Measure how well a coarse twin lies on its real image, and correct a small shift.
 
 The two share no colours or textures, only the directions of their edges. So each becomes a field of edge directions,
 as complex numbers at twice the angle, which makes dark-to-light and light-to-dark the same. The fields are
@@ -53,13 +53,13 @@ class AlignmentFilter:
     min_agreement: float = 0.28
     min_local_agreement: float = 0.19
 
-    def fault(self, found: Alignment) -> str | None:
+    def fault(self, alignment: Alignment) -> str | None:
         """Name what is wrong with a pair, if anything is."""
         faults = {
-            "other content": found.agreement < self.min_agreement,
-            "zoomed": abs(found.zoom - 1) > self.max_zoom,
-            "shifted too far": max(map(abs, found.shift)) > self.max_shift,
-            "content changed in part": found.worst_agreement < self.min_local_agreement,
+            "other content": alignment.agreement < self.min_agreement,
+            "zoomed": abs(alignment.zoom - 1) > self.max_zoom,
+            "shifted too far": max(map(abs, alignment.shift)) > self.max_shift,
+            "content changed in part": alignment.worst_agreement < self.min_local_agreement,
         }
         return next((name for name, is_found in faults.items() if is_found), None)
 
@@ -83,8 +83,8 @@ def measure(real: Frame, twin: Frame) -> Alignment:
     edges = _undo(edges, zoom, shift)
     along, mass = (edges * directions.conj()).real, np.abs(edges)
     window = (size[0] // 3, size[1] // 3)
-    benefit = 0.04  # a part with next to no edges has nothing to disagree with
-    local = (cv2.blur(along, window) + benefit) / (cv2.blur(mass, window) + benefit)
+    smoothing = 0.04  # a part with next to no edges has nothing to disagree with
+    local = (cv2.blur(along, window) + smoothing) / (cv2.blur(mass, window) + smoothing)
     inside = local[window[1] // 2 : -(window[1] // 2), window[0] // 2 : -(window[0] // 2)]
     agreement = float(along.sum() / max(float(mass.sum()), 1e-6))
     return Alignment((shift[0] / min(size), shift[1] / min(size)), zoom, agreement, float(inside.min()))

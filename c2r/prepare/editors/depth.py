@@ -16,7 +16,7 @@ _METRIC_MODELS = ("zoedepth", "glpn", "depth_pro")
 
 
 class DepthModel:
-    """Threads may share one."""
+    """A depth estimator whose output is always inverse depth. It is thread-safe."""
 
     def __init__(self, name: str) -> None:
         with loading(name):
@@ -34,8 +34,7 @@ class DepthModel:
             outputs = self.model(**self.processor(images=image, return_tensors="pt").to(self.model.device))
         size = [image.shape[:2]]
         padded = {"source_sizes": size} if self.model.config.model_type == "zoedepth" else {}
-        values = self.processor.post_process_depth_estimation(outputs, target_sizes=size, **padded)[0][
-            "predicted_depth"
-        ]
+        [result] = self.processor.post_process_depth_estimation(outputs, target_sizes=size, **padded)
+        values = result["predicted_depth"]
         values = 1 / values.clamp(min=1e-3) if self.is_metric else F.relu(values) + 0.05 * values.max().clamp(min=1e-6)
         return values.float().cpu().numpy()

@@ -29,7 +29,7 @@ class DiffusersPairRecipe(PromptedRecipe):
     Args:
         model: A hub id or a folder.
         options: More arguments of the pipeline's call, such as `num_inference_steps`.
-        num_pixels: About how large the model draws. The result is resized to `size`.
+        num_pixels: About how many pixels the model generates. The result is resized to `size`.
         offload: Keep in main memory the parts of the pipeline that are not running.
     """
 
@@ -49,9 +49,7 @@ class DiffusersPairRecipe(PromptedRecipe):
             )
         self.parameters = inspect.signature(self.pipeline.__call__).parameters
         if unknown := [name for name in ("image", "prompt", *self.options) if name not in self.parameters]:
-            raise UserError(
-                f"{self.model} takes no `{unknown[0]}`; give an image-editing pipeline and its own options."
-            )
+            raise UserError(f"{self.model} takes no `{unknown[0]}`; give an image-editing pipeline and its options.")
         if self.offload and device.type == "cuda":
             self.pipeline.enable_model_cpu_offload(device=device)
         else:
@@ -73,5 +71,5 @@ class DiffusersPairRecipe(PromptedRecipe):
             except (ValueError, RuntimeError) as error:
                 raise UserError(f"{self.model} failed{advice}. ({one_line(error, 200)})") from error
         if len(results) != 1:
-            raise UserError(f"{self.model} drew {len(results)} images for one{advice}.")
+            raise UserError(f"{self.model} returned {len(results)} images for one{advice}.")
         return resize(np.asarray(results[0].convert("RGB")), self.size)

@@ -8,6 +8,8 @@ from scipy.spatial import Delaunay
 from c2r.media.frames import Frame, fit_size, size_of
 
 Plane = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Labels = NDArray[np.int32]
 WORKING_PIXELS = 400 * 225
 FOCAL_LENGTH = 0.9
 """As a share of the longer side: an ordinary lens. It decides only how steep facets look."""
@@ -15,7 +17,7 @@ LIGHT = np.array([-0.45, -0.8, -0.4]) / np.linalg.norm([-0.45, -0.8, -0.4])
 """Towards the light, which is up, left and behind the camera."""
 
 
-def facets(disparity: Plane, num_vertices: int) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
+def facets(disparity: Plane, num_vertices: int) -> tuple[Labels, Doubles]:
     """Approximate inverse depth, in which a flat surface is linear, by a mesh.
 
     It starts with points on the border. In each round, the triangles that fit worst are split at their worst point.
@@ -58,20 +60,17 @@ def render(image: Frame, disparity: Plane, num_vertices: int, saturation: float)
     return (colours * light[:, None]).clip(0, 255).astype(np.uint8)[labels]
 
 
-def _paint(triangles: NDArray[np.floating], size: tuple[int, ...]) -> NDArray[np.int32]:
+def _paint(triangles: NDArray[np.floating], size: tuple[int, ...]) -> Labels:
     labels = np.zeros(size[::-1], np.int32)
     for number, triangle in enumerate(np.rint(triangles).astype(np.int32)):
         cv2.fillConvexPoly(labels, triangle, (number,))
     return labels
 
 
-def _fit(
-    values: NDArray[np.float64], labels: NDArray[np.int32], count: int
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def _fit(values: Doubles, labels: Labels, count: int) -> tuple[Doubles, Doubles]:
     """Fit a plane to each triangle's pixels by least squares. Return the planes, and what they give at each pixel."""
-    y, x = (np.indices(values.shape) - (np.array(values.shape)[:, None, None] - 1) / 2) / (
-        FOCAL_LENGTH * max(values.shape)
-    )
+    centre = (np.array(values.shape)[:, None, None] - 1) / 2
+    y, x = (np.indices(values.shape) - centre) / (FOCAL_LENGTH * max(values.shape))
     terms, flat = (x, y, np.ones_like(x)), labels.ravel()
     gram = np.array([[np.bincount(flat, (p * q).ravel(), count) for p in terms] for q in terms]).T
     moments = np.array([np.bincount(flat, (p * values).ravel(), count) for p in terms]).T
@@ -79,13 +78,10 @@ def _fit(
     return planes, (planes[labels] * np.dstack(terms)).sum(-1)
 
 
-def _split_points(
-    values: NDArray[np.float64], errors: NDArray[np.float64], labels: NDArray[np.int32], count: int
-) -> NDArray[np.int64]:
+def _split_points(values: Doubles, errors: Doubles, labels: Labels, count: int) -> NDArray[np.int64]:
     """Find each triangle's worst (x, y). It lies on a step in depth if there is one, and away from the sides."""
-    is_inner = cv2.erode(labels.astype(np.float32), np.ones((3, 3))) == cv2.dilate(
-        labels.astype(np.float32), np.ones((3, 3))
-    )
+    regions, kernel = labels.astype(np.float32), np.ones((3, 3))
+    is_inner = cv2.erode(regions, kernel) == cv2.dilate(regions, kernel)
     room = np.sqrt(cv2.distanceTransform(is_inner.astype(np.uint8), cv2.DIST_L2, 3).clip(max=64) + 1)
     scores = (cv2.blur(errors, (3, 3)) * room * (np.hypot(*np.gradient(values)) + 1e-3 * values.mean())).ravel()
     best = np.zeros(count, np.int64)

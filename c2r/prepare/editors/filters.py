@@ -23,7 +23,7 @@ class FilterLook:
     num_shades: int
     """Levels of lightness."""
     chroma_step: int
-    """Spacing of the colours on offer, in CIELAB units."""
+    """Spacing of the palette's colours, in CIELAB units."""
     saturation: float
     """Gain on chroma."""
     outline: float = 0.0
@@ -47,7 +47,7 @@ class FilterLook:
         return np.stack([self(frame) for frame in frames])
 
     def _palette(self) -> np.ndarray:
-        """Map each 8-bit L, a and b to the nearest one on offer."""
+        """Map each 8-bit L, a and b to the nearest one in the palette."""
         values = np.arange(256)
         shades = np.linspace(40, 240, self.num_shades)[values * self.num_shades // 256]
         chroma = 128 + np.round((values - 128) * self.saturation / self.chroma_step) * self.chroma_step

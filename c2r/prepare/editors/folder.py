@@ -8,11 +8,11 @@ from typing import Any
 from c2r.errors import UserError
 from c2r.media.frames import Frame, aspects_differ
 from c2r.media.reader import probe, read_frames
-from c2r.media.search import find_twins
+from c2r.media.search import by_stem, find_files
 from c2r.prepare.editors.alignment import AlignmentFilter
 from c2r.prepare.engine.jobs import Plan, Skip
 from c2r.prepare.footage.excerpts import Excerpt
-from c2r.prepare.footage.sources import Found, Source, search_folder
+from c2r.prepare.footage.sources import SearchResult, Source, search_folder
 from c2r.prepare.pairs import PairRecipe
 
 
@@ -31,17 +31,21 @@ class FolderPairRecipe(PairRecipe):
     def describe(self) -> dict[str, Any]:
         children = sorted(self.input.iterdir()) if self.input.is_dir() else []
         self.folders = {"-".join(p.name.lower().split()): p for p in children if p.is_dir() and p.name[0] != "."}
-        if "real" not in self.folders or not self.on_offer():
+        if "real" not in self.folders or not self.available_looks():
             raise UserError(f"{self.input} must hold a folder `real`, and beside it one folder for each look.")
-        self.looks = self.looks or self.on_offer()
+        self.looks = self.looks or self.available_looks()
         return super().describe()
 
-    def on_offer(self) -> list[str]:
+    def available_looks(self) -> list[str]:
         return [name for name in self.folders if name != "real"]
 
-    def find(self) -> Found:
-        found = {look: find_twins(self.folders[look], self.suffixes) for look in self.looks}
-        self.twins = {(look, stem): path for look, twins in found.items() for stem, path in twins.items()}
+    def find(self) -> SearchResult:
+        self.twins: dict[tuple[str, str], Path] = {}
+        for look in self.looks:
+            for stem, paths in by_stem(find_files(self.folders[look], self.suffixes), self.folders[look]).items():
+                if len(paths) > 1:
+                    raise UserError(f"{paths[0]} and {paths[1]} could both be the twin; remove one.")
+                self.twins[look, stem] = paths[0]
         return search_folder(self.folders["real"], self.suffixes)
 
     def files_of(self, source: Source) -> list[Path]:

@@ -16,7 +16,7 @@ from c2r.media.search import find_files
 from c2r.prepare.editors.facets import Plane, render
 from c2r.prepare.engine.jobs import Plan, Skip
 from c2r.prepare.footage.excerpts import Excerpt
-from c2r.prepare.footage.sources import Found, Source
+from c2r.prepare.footage.sources import SearchResult, Source
 from c2r.prepare.pairs import PairRecipe
 
 LEVELS = {"faceted-coarse": (900, 0.8), "faceted-coarser": (250, 0.35)}
@@ -38,16 +38,16 @@ class GeometryPairRecipe(PairRecipe):
     depth_files: Literal["depth", "disparity"] = "depth"
     depth_model: str | None = "depth-anything/Depth-Anything-V2-Small-hf"
 
-    def on_offer(self) -> list[str]:
+    def available_looks(self) -> list[str]:
         return list(LEVELS)
 
-    def find(self) -> Found:
+    def find(self) -> SearchResult:
         found = super().find()
         folder = self.input if self.input.is_dir() else self.input.parent
         maps = [path for path in find_files(folder, {".npy", ".png", ".tif", ".tiff"}) if _is_depth(path)]
         self.maps = {path.with_name(path.stem[: -len(_ENDINGS[0])]): path for path in maps}
         found.sources = [source for source in found.sources if not _is_depth(source.path)]
-        found.known -= set(maps)  # so that a map of no image is named
+        found.known -= set(maps)  # so that a depth map without an image is reported as unused
         return found
 
     def files_of(self, source: Source) -> list[Path]:
@@ -55,7 +55,7 @@ class GeometryPairRecipe(PairRecipe):
 
     def start(self, plan: Plan, part: tuple[int, int]) -> bool:
         self.recent = threading.local()
-        if self.depth_model and not all(self._map_of(one.source.path) for one in self.chosen):
+        if self.depth_model and not all(self._map_of(one.source.path) for one in self.selections):
             from c2r.prepare.editors.depth import DepthModel  # transformers takes seconds to import
             from c2r.prepare.engine.devices import use_device
 
@@ -86,11 +86,8 @@ class GeometryPairRecipe(PairRecipe):
 def read_disparity(path: Path, holds: str) -> Plane:
     """Read a map as inverse depth, filling each unknown pixel from the nearest known one."""
     try:
-        content = (
-            np.load(path)
-            if path.suffix.lower() == ".npy"
-            else cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
-        )
+        is_array = path.suffix.lower() == ".npy"
+        content = np.load(path) if is_array else cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
         values = np.atleast_3d(np.asarray(content, np.float32).squeeze())
     except (ValueError, EOFError, cv2.error) as error:
         raise Skip("twins with unusable depth", f"{path} is damaged") from error

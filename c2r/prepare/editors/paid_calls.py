@@ -1,19 +1,21 @@
-"""Calls to OpenAI's image-edit endpoint: counted against a cap, tried again when that can help, and kept."""
+"""Calls to OpenAI's image-edit endpoint: counted against a cap, retried on passing errors, and cached on disk."""
 
 import base64
 import os
 import threading
-from collections import defaultdict
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import Any
-
-import openai
 
 from c2r.errors import UserError, one_line
 from c2r.files import staged
 from c2r.prepare.engine.jobs import Skip
-from c2r.prepare.engine.recipe import Stopped
+
+try:
+    import openai
+except ModuleNotFoundError as error:
+    raise UserError("This recipe needs the `openai` package; run: pip install 'c2r[openai]'") from error
 
 RETRY_SECONDS = (2, 8, 30, 60, 120)
 _NO_CREDIT = {
@@ -35,8 +37,8 @@ class PaidCalls:
         self.folder, self.max_calls, self.stop = folder, max_calls, stop
         self.key = os.environ.get("OPENAI_API_KEY", "").strip()
         self.client = openai.OpenAI(api_key=self.key, max_retries=0) if self.key else None
-        self.free_from, self.lock = 0, threading.Lock()
-        self.key_locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        self.next_number, self.lock = 0, threading.Lock()
+        self.key_locks: dict[str, threading.Lock] = {}
         self.no_credit: str | None = None
 
     def num_made(self) -> int:
@@ -47,21 +49,19 @@ class PaidCalls:
         """Tell whether an image or a refusal is kept under a key."""
         return any((self.folder / f"{key}{suffix}").exists() for suffix in (".png", ".refused"))
 
-    def edit(self, key: str, what: str, request: Callable[[], dict[str, Any]]) -> Path:
+    def edit(self, key: str, label: str, request: Callable[[], dict[str, Any]]) -> Path:
         """Return the file of an edited image, asking for it only if it has never been answered."""
         image, refusal = self.folder / f"{key}.png", self.folder / f"{key}.refused"
-        with self.lock:
-            key_lock = self.key_locks[key]
-        with key_lock:  # a worker with the same still waits for this answer
+        with self.key_locks.setdefault(key, threading.Lock()):  # a worker with the same still waits for this answer
             if not self.is_answered(key):
-                content = self._ask(request())
+                content = self._call(request())
                 with staged(image if isinstance(content, bytes) else refusal) as partial:
                     partial.write_bytes(content if isinstance(content, bytes) else content.encode())
         if not image.exists():
-            raise Skip("edits that were refused", f"{what}: {refusal.read_text('utf-8')}")
+            raise Skip("edits that were refused", f"{label}: {refusal.read_text('utf-8')}")
         return image
 
-    def _ask(self, request: dict[str, Any]) -> bytes | str:
+    def _call(self, request: dict[str, Any]) -> bytes | str:
         """Return an image, or why there is none."""
         if self.client is None:
             raise UserError("OPENAI_API_KEY is not set; put your key in that environment variable.")
@@ -80,38 +80,34 @@ class PaidCalls:
                 status = getattr(error, "status_code", None)
                 if error.code == "moderation_blocked":
                     return error.code
-                if status and status < 500 and status != 408:  # turned away, so not billed. Anything else may be.
+                if status and status < 500 and status != 408:  # a rejected request is not billed; others may be
                     self._release(claim)
                 if _NO_CREDIT & {error.code, error.type}:
                     self.no_credit = error.code or error.type  # which stops the other workers too
                     continue
-                if status == 401:  # this message quotes a part of the key
+                if status == 401:  # OpenAI's own message quotes a part of the key
                     raise UserError("OpenAI does not accept OPENAI_API_KEY; set a valid key.") from None
                 if not waits or (status and status < 500 and status not in (408, 409, 429)):
                     cause = one_line(str(error).replace(self.key, "…"), 300)
                     raise UserError(f"OpenAI did not make an edit; every answer so far is kept. ({cause})") from None
-                asked = (
-                    error.response.headers.get("retry-after", "") if isinstance(error, openai.APIStatusError) else ""
-                )
-                self.stop.wait(max(waits.pop(0), min(float(asked), 600) if asked.isdecimal() else 0))
-        raise Stopped
+                delay = error.response.headers.get("retry-after", "") if status else ""  # type: ignore[attr-defined]
+                self.stop.wait(max(waits.pop(0), min(float(delay), 600) if delay.isdecimal() else 0))
+        raise CancelledError
 
     def _claim(self) -> Path:
         """Take one of the `max_calls` numbers. Creating a file either succeeds or fails, even between machines."""
         (self.folder / "calls").mkdir(parents=True, exist_ok=True)
         with self.lock:
-            for number in range(self.free_from, self.max_calls):
-                claim, self.free_from = self.folder / "calls" / str(number), number + 1
+            for number in range(self.next_number, self.max_calls):
+                claim, self.next_number = self.folder / "calls" / str(number), number + 1
                 try:
                     claim.touch(exist_ok=False)
                 except FileExistsError:
                     continue
                 return claim
-        raise UserError(
-            f"All {self.max_calls} paid calls are made, and their answers kept; raise `max_calls` to go on."
-        )
+        raise UserError(f"All {self.max_calls} paid calls are made and their answers kept; raise `max_calls` to go on.")
 
     def _release(self, claim: Path) -> None:
         with self.lock:
             claim.unlink()
-            self.free_from = min(self.free_from, int(claim.name))
+            self.next_number = min(self.next_number, int(claim.name))

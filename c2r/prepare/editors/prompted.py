@@ -1,4 +1,4 @@
-"""What the two editors that take a prompt share: the paper's four looks in our words, and a studio's own."""
+"""The base class of the editors that take a prompt, with prompts for the paper's four looks."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -73,23 +73,21 @@ class PromptedRecipe(PairRecipe):
             raise UserError("With `reverse`, give one look in `styles`, whose prompt asks for a photograph.")
         if any(len(style.references) > MAX_REFERENCES for style in self.styles.values()):
             raise UserError(f"A style may have {MAX_REFERENCES} `references` at most; leave some out.")
-        self.references = {
-            look: [_reference(path) for path in self.styles[look].references] if look in self.styles else []
-            for look in self.looks
-        }
+        self.prompts = PROMPTS | {look: style.prompt for look, style in self.styles.items()}
+        self.paths = {look: self.styles[look].references if look in self.styles else [] for look in self.looks}
+        self.references = {look: [*map(_reference, paths)] for look, paths in self.paths.items()}
 
-    def on_offer(self) -> list[str]:
-        return list(PROMPTS | self.styles)
+    def available_looks(self) -> list[str]:
+        return list(self.prompts)
 
     def prompt(self, look: str) -> str:
-        """Return all that the editor is told."""
-        wish = self.styles[look].prompt if look in self.styles else PROMPTS[look]
-        return " ".join([*[REFERENCES] * bool(self.references[look]), wish, KEEP_LAYOUT])
+        """Return the whole prompt of a look."""
+        return " ".join([*[REFERENCES] * bool(self.paths[look]), self.prompts[look], KEEP_LAYOUT])
 
     def request(self, look: str) -> str:
-        """Identify the prompt and the references of a look."""
-        paths = self.styles[look].references if look in self.styles else []
-        return hashlib.sha256(b"".join([self.prompt(look).encode(), *map(Path.read_bytes, paths)])).hexdigest()
+        """Hash the prompt and the reference images of a look."""
+        parts = [self.prompt(look).encode(), *map(Path.read_bytes, self.paths[look])]
+        return hashlib.sha256(b"".join(parts)).hexdigest()
 
     def plan(self) -> Plan:
         plan = super().plan()
@@ -97,7 +95,7 @@ class PromptedRecipe(PairRecipe):
         return plan
 
     def oriented(self, still: Frame, edited: dict[str, Frame]) -> tuple[Frame, dict[str, Frame]]:
-        [look, *_] = self.looks
+        look = self.looks[0]
         return (edited[look], {look: still}) if self.reverse and edited else (still, edited)
 
 

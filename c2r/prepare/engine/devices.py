@@ -1,4 +1,4 @@
-"""Spread the parts that run on one machine over its GPUs."""
+"""Give each `--part I/N` process on a machine a GPU of its own."""
 
 import torch
 

@@ -1,4 +1,4 @@
-"""What a recipe asks for: shards that can each be made alone, and what making one yields."""
+"""A recipe's plan: one independent job for each shard, and the events that a job yields."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -27,7 +27,7 @@ class Packed:
 
 @dataclass(frozen=True)
 class Skipped:
-    """Something that is left out."""
+    """A file or sample that is left out."""
 
     reason: str
     """What is counted, such as "black clips"."""
@@ -35,13 +35,13 @@ class Skipped:
 
 
 def say_skipped(skipped: list[Skipped]) -> None:
-    """Give an example of each reason."""
+    """Print the first example of each reason for skipping."""
     for reason, detail in {item.reason: item.detail for item in reversed(skipped)}.items():
         say(f"Skipped {reason}, such as: {detail}")
 
 
 class Skip(UserError):
-    """Leave one thing out, and go on."""
+    """Raised to leave out one file or sample without stopping the recipe."""
 
     def __init__(self, reason: str, detail: str) -> None:
         super().__init__(detail)
@@ -49,7 +49,7 @@ class Skip(UserError):
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class Preview:
     """A picture that may go on one of the output's contact sheets."""
 
     sheet: str
@@ -57,12 +57,12 @@ class Exhibit:
     picture: Frame
 
 
-Event = Packed | Skipped | Exhibit
+Event = Packed | Skipped | Preview
 
 
 @dataclass(frozen=True)
 class ShardJob:
-    """The making of one shard. It must give the same samples whenever and wherever it runs."""
+    """A job that makes one shard. It must give the same samples whenever and wherever it runs."""
 
     split: Split
     expected: int
@@ -80,12 +80,12 @@ class Plan:
     """For the index: the `kind`, the `size` and so on."""
     jobs: list[ShardJob]
     inputs: Any
-    """Whatever, beside the recipe's own settings, decides the samples. It is hashed."""
+    """What decides the samples apart from the settings, such as the sources' names. It goes into the digest."""
     skipped: list[Skipped] = field(default_factory=list)
 
 
 def shard_size(num_samples: int) -> int:
-    """Make shards small enough that a small set keeps many cores busy. The machine has no say, so parts agree."""
+    """Make shards small enough that a small set keeps many cores busy. It must not depend on the machine."""
     return min(MAX_SHARD_SAMPLES, max(8, math.ceil(num_samples / 64)))
 
 

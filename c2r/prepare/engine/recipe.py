@@ -1,25 +1,25 @@
 """Run a recipe's jobs on every core, so that it can be killed, run again, and shared among machines.
 
 Work happens in `OUTPUT.partial`. A job writes `N.tar` and then, whole, `N.json`; a job with no `N.json` is done again.
-Whoever finds every job done assembles the output. Once that is there, a run checks it and mends damaged shards.
+The run that finds every job done assembles the output. Once that is there, a run checks it and repairs damaged shards.
 """
 
 import base64
 import dataclasses
 import hashlib
+import itertools
 import json
 import os
-import queue
-import sys
 import threading
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, nullcontext
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from filelock import FileLock
 from jsonargparse.typing import PositiveInt
@@ -30,21 +30,17 @@ from c2r.errors import UserError
 from c2r.files import claimed, clear_leftovers, require_vacant, staged, write_json
 from c2r.media.frames import encode_png
 from c2r.prepare.engine import integrity, workspace
-from c2r.prepare.engine.jobs import Exhibit, Packed, Plan, ShardJob, say_skipped
+from c2r.prepare.engine.jobs import Packed, Plan, Preview, ShardJob, say_skipped
 from c2r.prepare.engine.shard_writer import assemble, summary
 from c2r.prepare.engine.stamps import stamp
-from c2r.prepare.engine.workspace import record_path
+from c2r.prepare.engine.workspace import MARKER, read_record, record_path
 
-EXHIBITS_PER_JOB = 2
-
-
-class Stopped(Exception):
-    """Another job has failed, or the user has interrupted."""
+PREVIEWS_PER_JOB = 2
 
 
 @dataclass(kw_only=True)
 class Recipe(ABC):
-    """What every recipe has.
+    """The base class of recipes. A subclass divides its work into shard jobs in `plan`.
 
     Args:
         output: The folder to make.
@@ -55,18 +51,19 @@ class Recipe(ABC):
     workers: PositiveInt | None = None
 
     digest_ignores: ClassVar[tuple[str, ...]] = ("input", "output", "workers")
-    """Settings that may differ between the runs and parts that make one output."""
+    """Settings left out of the digest, so they may differ between the runs and parts that make one output."""
     is_paid: ClassVar[bool] = False
     """Whether jobs must stay off the main thread, where Ctrl-C would cut a paid call short."""
 
     def __post_init__(self) -> None:
         self.stop = threading.Event()
-        self.num_workers = self.workers or _num_cores()
+        num_cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        self.num_workers = self.workers or num_cores or 1
         self.work = self.beside("partial")
         self.own_folders = {self.output.resolve(), self.work}
 
     def beside(self, suffix: str) -> Path:
-        """Name a folder that belongs to the output."""
+        """Return the path `OUTPUT.SUFFIX`."""
         output = self.output.resolve()
         return output.with_name(f"{output.name}.{suffix}")
 
@@ -79,7 +76,7 @@ class Recipe(ABC):
         """Look at the input, and divide the work."""
 
     def start(self, plan: Plan, part: tuple[int, int]) -> bool:
-        """Load what the jobs need, once it is known that some are left. Return whether to go on."""
+        """Load what the jobs need, such as models. It is called only if jobs are left. Return False to end the run."""
         return True
 
     def settings(self) -> dict[str, Any]:
@@ -91,7 +88,7 @@ class Recipe(ABC):
         return hashlib.sha256(json.dumps([self.settings(), plan.inputs], default=str).encode()).hexdigest()[:16]
 
     def run(self, part: tuple[int, int] = (0, 1)) -> None:
-        """Do whatever is left of one part of so many. Parts take turns by a lock on each job."""
+        """Run the unfinished jobs of `part`, an (index, count) pair. Parts may overlap, since each job has a lock."""
         with claimed(self.output) if part[1] == 1 else nullcontext():
             was_finished = self._is_finished()
             if not was_finished:
@@ -107,24 +104,24 @@ class Recipe(ABC):
             integrity.require_current(plan, self.output)
             if was_finished:
                 say_skipped(plan.skipped)
-                self._mend(plan, index, part)
+                self._repair(plan, index, part)
             say(summary(index, self.output))
 
     def _is_finished(self) -> bool:
         return (self.output / INDEX).is_file()
 
     def _build(self, plan: Plan, digest: str, part: tuple[int, int]) -> bool:
-        """Run this part's jobs, and tell whether the output is there."""
+        """Run this part's jobs, and tell whether the output is complete."""
         work, numbers = self.work, range(len(plan.jobs))
         try:
             workspace.require_usable(work, digest)
             done = {number for number in numbers if record_path(work, number).exists()}
             for number in sorted(done):
-                integrity.require_unchanged(plan.jobs[number], json.loads(record_path(work, number).read_bytes()), work)
+                integrity.require_unchanged(plan.jobs[number], read_record(work, number), work)
             todo = [number for number in numbers[part[0] :: part[1]] if number not in done]
             if todo and not self.start(plan, part):
                 return False
-            workspace.mark(work, digest)
+            write_json(work / MARKER, digest)
             self._run_jobs(plan, todo, work)
             if all(record_path(work, number).exists() for number in numbers):
                 with FileLock(work / "assembling.lock"):
@@ -137,71 +134,71 @@ class Recipe(ABC):
             say(f"Part {part[0] or part[1]} of {part[1]} is done. The last part to finish writes {self.output}.")
         return is_finished
 
-    def _mend(self, plan: Plan, index: dict[str, Any], part: tuple[int, int]) -> None:
+    def _repair(self, plan: Plan, index: dict[str, Any], part: tuple[int, int]) -> None:
         """Make a finished output's missing and damaged shards again."""
         if damage := integrity.find_damage(plan, index, self.output, part):
             names = [job["shard"] for job in damage.values()]
             say(f"Making missing or damaged shards again: {len(names)}, such as {names[0]}.")
             if not self.start(dataclasses.replace(plan, jobs=[plan.jobs[number] for number in damage]), part):
-                raise UserError(f"{self.output} is not mended yet; run this again.")
+                raise UserError(f"{self.output} is not repaired yet; run this again.")
             with staged(self.output / INDEX) as new_index:
-                index = read_index(self.output, *KINDS)  # another part may have mended its shards meanwhile
+                index = read_index(self.output, *KINDS)  # another part may have repaired its shards meanwhile
                 self._run_jobs(plan, list(damage), new_index.parent)
-                integrity.mend(plan, damage, index, new_index.parent, self.output)
+                integrity.replace_shards(plan, damage, index, new_index.parent, self.output)
                 write_json(new_index, index)
         if part[1] == 1:
             clear_leftovers(self.output)
 
-    def _run_jobs(self, plan: Plan, todo: list[int], work: Path) -> None:
-        with closing(self._run_all(plan, todo, work)) as ticks:
-            for _ in progress(ticks, str(self.output), sum(plan.jobs[number].expected for number in todo)):
-                pass
-
-    def _run_all(self, plan: Plan, todo: list[int], work: Path) -> Generator[None]:
-        """Yield once for each sample. Threads suffice, since codecs and models work outside Python's lock."""
-        news: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        # On the CPU, torch is a third slower once a second thread has called it.
-        if self.num_workers == 1 and not self.is_paid:
-            for number in todo:
-                self._run_one(plan.jobs[number], number, work, news)
-                yield from (news.get() for _ in range(news.qsize()))
-            return
-        pool = ThreadPoolExecutor(self.num_workers)
+    @contextmanager
+    def worker_pool(self) -> Iterator[ThreadPoolExecutor]:
+        """On leaving, stop the workers and wait for them, so that a paid API call in flight is still saved."""
+        pool = ThreadPoolExecutor(self.num_workers)  # threads suffice: codecs and models release the GIL
         try:
-            for number in todo:
-                pool.submit(self._run_one, plan.jobs[number], number, work, news).add_done_callback(news.put)
-            for _ in todo:
-                while (future := news.get()) is None:
-                    yield
-                future.result()
+            yield pool
+        except KeyboardInterrupt:
+            if self.is_paid:
+                say("Waiting for the paid calls in flight, to keep their answers.")
+            raise
         finally:
-            self.shut_down(pool)
+            self.stop.set()
+            pool.shutdown(cancel_futures=True)
 
-    def shut_down(self, pool: ThreadPoolExecutor) -> None:
-        """Stop the workers and wait for them, so that a paid answer on its way is still saved."""
-        self.stop.set()
-        if self.is_paid and isinstance(sys.exception(), KeyboardInterrupt | GeneratorExit):
-            say("Waiting for the paid calls in flight, to keep their answers.")
-        pool.shutdown(cancel_futures=True)
+    def _run_jobs(self, plan: Plan, todo: list[int], work: Path) -> None:
+        total, lock = sum(plan.jobs[number].expected for number in todo), threading.Lock()
+        bar = cast(Generator[int], progress(itertools.count(), str(self.output), total))
 
-    def _run_one(self, job: ShardJob, number: int, work: Path, news: queue.SimpleQueue[Any]) -> None:
+        def advance() -> None:
+            with lock:
+                next(bar)
+
+        with closing(bar), self.worker_pool() as pool:
+            advance()  # the first step only shows the bar
+            runs = [partial(self._run_one, plan.jobs[number], number, work, advance) for number in todo]
+            if self.num_workers == 1 and not self.is_paid:
+                for run in runs:  # on the main thread: torch on a CPU is a third slower once a second thread calls it
+                    run()
+            else:
+                for future in as_completed(map(pool.submit, runs)):
+                    future.result()
+
+    def _run_one(self, job: ShardJob, number: int, work: Path, advance: Callable[[], None]) -> None:
         record: dict[str, list[Any]] = {"samples": [], "skipped": [], "exhibits": []}
-        shown: Counter[str] = Counter()
+        num_previews: Counter[str] = Counter()
 
         def samples() -> Iterator[Sample]:
             for event in job.make():
                 if self.stop.is_set():
-                    raise Stopped
+                    raise CancelledError
                 if isinstance(event, Packed):
                     signature = event.signature and base64.b64encode(event.signature).decode()
                     record["samples"].append({"scene": event.scene, "files": list(event.files), "signature": signature})
-                    news.put(None)
+                    advance()
                     yield event.files
-                elif not isinstance(event, Exhibit):
+                elif not isinstance(event, Preview):
                     record["skipped"].append(dataclasses.astuple(event))
-                elif shown[event.sheet] < EXHIBITS_PER_JOB:
-                    shown[event.sheet] += 1
-                    name = f"{number:06d}-{shown.total()}.png"
+                elif num_previews[event.sheet] < PREVIEWS_PER_JOB:
+                    num_previews[event.sheet] += 1
+                    name = f"{number:06d}-{num_previews.total()}.png"
                     (work / name).write_bytes(encode_png(event.picture))
                     record["exhibits"].append([event.sheet, event.label, name])
 
@@ -211,9 +208,4 @@ class Recipe(ABC):
                 entry = write_tar(work / f"{number:06d}.tar", samples(), f"{number:06d}")
                 write_json(record_path(work, number), record | {"entry": entry})
         for _ in range(job.expected - len(record["samples"])):
-            news.put(None)
-
-
-def _num_cores() -> int:
-    """Count the cores that a scheduler has left to this process."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+            advance()

@@ -1,7 +1,6 @@
-"""Turn finished jobs into the output folder. Every step can be taken again after a kill."""
+"""Turn finished jobs into the output folder. Every step is safe to repeat after the process is killed."""
 
 import base64
-import json
 from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
@@ -11,26 +10,26 @@ from c2r.errors import UserError
 from c2r.files import clear_leftovers, write_json
 from c2r.media.frames import decode_png
 from c2r.media.sheets import write_sheet
+from c2r.prepare.engine.duplicates import find_duplicates
 from c2r.prepare.engine.jobs import Plan, Skipped, say_skipped
-from c2r.prepare.engine.workspace import clear, record_path
-from c2r.prepare.footage.duplicates import find_duplicates
+from c2r.prepare.engine.workspace import clear, read_record
 
 SKIPPED = "skipped.txt"
 JOBS = "jobs.json"
 """Lists each job's `shard`, the `duplicates` left out of it, and the stamps of its `sources`."""
-MAX_EXHIBITS = 24
+PREVIEWS_PER_SHEET = 24
 
 
 def assemble(plan: Plan, digest: str, work: Path, output: Path) -> None:
     """Drop duplicates, gather the shards, index them, and move the whole to `output`."""
-    records = [json.loads(record_path(work, number).read_bytes()) for number in range(len(plan.jobs))]
+    records = [read_record(work, number) for number in range(len(plan.jobs))]
     skipped = [*plan.skipped, *(Skipped(*pair) for record in records for pair in record["skipped"])]
     skipped += _mark_duplicates(records)
+    counts = Counter(item.reason for item in skipped)
     if not any(record["samples"] for record in records):
         clear(work, digest, was_used=True)
-        counts = _by_reason(Counter(item.reason for item in skipped))
         first = f" The first: {skipped[0].detail}" if skipped else ""
-        raise UserError(f"Nothing could be used ({counts}); add footage that is long enough.{first}")
+        raise UserError(f"Nothing could be used ({_by_reason(counts)}); add footage that is long enough.{first}")
 
     folder = work / "output"
     folder.mkdir(exist_ok=True)
@@ -52,8 +51,7 @@ def assemble(plan: Plan, digest: str, work: Path, output: Path) -> None:
         lines = (" ".join(f"{item.reason}: {item.detail}".split()) + "\n" for item in skipped)
         (folder / SKIPPED).write_text("".join(lines), encoding="utf-8", errors="replace")
     say_skipped(skipped)
-    counts_by_reason = dict(Counter(item.reason for item in skipped).most_common())
-    write_index(folder, shards, scenes, plan.settings | {"recipe": digest, "skipped": counts_by_reason})
+    write_index(folder, shards, scenes, plan.settings | {"recipe": digest, "skipped": dict(counts.most_common())})
     clear_leftovers(folder)
     folder.replace(output)
 
@@ -92,19 +90,19 @@ def place_shard(
         entry = write_tar(target, (reader[i] for i in kept), tar.stem)
     elif not target.exists():
         tar.replace(target)
-    lacks = _lacks(plan.settings.get("looks", []), [record["samples"][i] for i in kept])
+    lacks = _missing_looks(plan.settings.get("looks", []), [record["samples"][i] for i in kept])
     return {"file": target.name, "split": plan.jobs[number].split, **entry, **lacks}
 
 
-def _lacks(looks: list[str], samples: list[dict[str, Any]]) -> dict[str, Any]:
+def _missing_looks(looks: list[str], samples: list[dict[str, Any]]) -> dict[str, Any]:
     lacks = {look: [i for i, s in enumerate(samples) if f"look.{look}.png" not in s["files"]] for look in looks}
     return {"lacks": {look: numbers for look, numbers in lacks.items() if numbers}} if any(lacks.values()) else {}
 
 
 def _write_sheets(records: list[dict[str, Any]], work: Path, folder: Path) -> None:
     sheets = defaultdict(list)
-    for sheet, label, name in (exhibit for record in records for exhibit in record["exhibits"]):
+    for sheet, label, name in (preview for record in records for preview in record["exhibits"]):
         sheets[sheet].append((label, name))
     for sheet, cells in sheets.items():
-        some = cells[:: -(-len(cells) // MAX_EXHIBITS)]
+        some = cells[:: -(-len(cells) // PREVIEWS_PER_SHEET)]
         write_sheet(folder / f"{sheet}.png", [(label, decode_png((work / name).read_bytes())) for label, name in some])

@@ -1,7 +1,6 @@
 """Tell whether a source still has the content that an output was made from, without reading it on every run."""
 
 import hashlib
-import itertools
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -23,22 +22,13 @@ def stamp(path: Path, known: Stamp | None = None) -> Stamp:
         if known and known[0] == state:
             return known
         return [state, short_hash([_read_hash(file, stat.st_size, state) for file, stat in states])]
-    except OSError:  # whoever reads the source reports it
+    except OSError:  # the recipe reports an unreadable source when it decodes it
         return ["", ""]
 
 
 def content_hash(path: Path) -> str:
     """Identify a file or a folder by what it holds, so that a copy has the same hash."""
     return stamp(path)[1]
-
-
-def restamp(paths: Sequence[Path], known: Sequence[Stamp]) -> tuple[list[Stamp], Path | None]:
-    """Stamp sources again, and name the first whose content has changed."""
-    stamps = [stamp(path, known[number] if number < len(known) else None) for number, path in enumerate(paths)]
-    for number, (old, new) in enumerate(itertools.zip_longest(known, stamps, fillvalue=["", "absent"])):
-        if old[1] != new[1]:
-            return stamps, paths[min(number, len(paths) - 1)]
-    return stamps, None
 
 
 @lru_cache(maxsize=1 << 16)

@@ -1,12 +1,14 @@
 """The folder `OUTPUT.partial`, in which jobs work. Only the files named here are ever removed from it."""
 
+import json
 import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from c2r.errors import UserError
-from c2r.files import STAGING, write_json
+from c2r.files import STAGING
 
 MARKER = "recipe.json"
 """Holds the recipe's digest, and marks the folder as c2r's."""
@@ -16,6 +18,11 @@ _OWN_NAME = re.compile(rf"\d{{6}}(\.tar|\.json|\.lock|-\d+\.png)|assembling\.loc
 def record_path(work: Path, number: int) -> Path:
     """Name the file that says a job is done."""
     return work / f"{number:06d}.json"
+
+
+def read_record(work: Path, number: int) -> dict[str, Any]:
+    """Return what a finished job noted: its samples, skips, previews and source stamps, and its shard's index entry."""
+    return json.loads(record_path(work, number).read_bytes())
 
 
 def _digest_in(work: Path) -> str | None:
@@ -34,13 +41,8 @@ def require_usable(work: Path, digest: str) -> None:
         raise UserError(f"{work} holds work done with other settings or input; restore those, or remove it.")
 
 
-def mark(work: Path, digest: str) -> None:
-    """Make the folder, for this recipe."""
-    write_json(work / MARKER, digest)
-
-
 def clear(work: Path, digest: str, was_used: bool) -> None:
-    """Remove this recipe's files, and the folder if that empties it. Other parts may be doing the same."""
+    """Remove this recipe's files, and the folder if that empties it. Parallel runs may clear it at the same time."""
     if was_used or _digest_in(work) == digest:
         for path in [path for path in work.glob("*") if _OWN_NAME.fullmatch(path.name)]:
             if path.is_dir():

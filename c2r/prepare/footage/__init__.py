@@ -1,1 +1,1 @@
-"""Finding footage, choosing stretches of it, and reading and captioning them."""
+"""The recipes' input: find videos and images, split them by scene, select stretches, and decode and caption those."""

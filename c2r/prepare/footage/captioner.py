@@ -16,7 +16,7 @@ NUM_FRAMES, NUM_PIXELS, MAX_TOKENS = 4, 512 * 288, 128
 
 
 class VisionLanguageModel:
-    """Shows a model a few frames of a clip, and asks it one thing. Threads may share one."""
+    """Answers one fixed prompt about a few frames of a clip. It is thread-safe."""
 
     def __init__(self, name: str, prompt: str, max_tokens: int) -> None:
         device = best_device()
@@ -28,7 +28,7 @@ class VisionLanguageModel:
         self.prompt, self.max_tokens, self.lock = prompt, max_tokens, threading.Lock()
 
     def __call__(self, frames: Sequence[Frame]) -> str:
-        """Decoding is greedy, so a clip always gets the same answer."""
+        """Return the model's answer. Decoding is greedy, so a clip always gets the same one."""
         size = fit_size(size_of(frames[0]), NUM_PIXELS, 1)
         numbers = np.unique(np.linspace(0, len(frames) - 1, NUM_FRAMES).round().astype(int))
         images = [{"type": "image", "image": Image.fromarray(resize(frames[number], size))} for number in numbers]
@@ -41,14 +41,8 @@ class VisionLanguageModel:
             answer = self.processor.decode(tokens[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
         return " ".join(answer.split())
 
-
-class Captioner(VisionLanguageModel):
-    """Describes a clip in whole sentences."""
-
-    def __init__(self, name: str, prompt: str) -> None:
-        super().__init__(name, prompt, MAX_TOKENS)
-
-    def __call__(self, frames: Sequence[Frame]) -> str:
-        caption = super().__call__(frames)
-        whole_sentences = re.match(r".*[.!?]", caption)  # the limit may have cut the last one short
+    def caption(self, frames: Sequence[Frame]) -> str:
+        """Answer in whole sentences."""
+        caption = self(frames)
+        whole_sentences = re.match(r".*[.!?]", caption)  # `max_tokens` may have cut the last one short
         return whole_sentences[0] if whole_sentences else caption

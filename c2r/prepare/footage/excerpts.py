@@ -1,4 +1,4 @@
-"""Read the chosen stretches of a source: within one shot, and seen through a view."""
+"""Decode the selected stretches of a source, and crop them. Those with a cut, black or frozen frames are skipped."""
 
 import itertools
 from collections import Counter, deque
@@ -33,16 +33,16 @@ class View:
     channels: tuple[int, ...] = (0, 1, 2)
 
     def of_map(self, plane: NDArray[Any]) -> NDArray[Any]:
-        """Apply it to any array that covers the frame, such as its depth."""
+        """Crop and mirror any array that covers the frame, such as its depth."""
         return crop(plane, self.size, self.zoom, self.x, self.y)[:, :: -1 if self.is_mirrored else 1]
 
     def of(self, frame: Frame) -> Frame:
-        """Apply it to a frame."""
+        """Crop, mirror and recolour a frame."""
         view = self.of_map(frame)
         return np.ascontiguousarray(view if self.channels == (0, 1, 2) else view[..., self.channels])
 
     def of_clip(self, pictures: Sequence[Any]) -> Sequence[Frame]:
-        """Apply it to frames or, if it shows the centre as it is, to `Planes`."""
+        """Apply the view to RGB frames, or to YUV `Planes`, which can only be cropped at the centre."""
         if isinstance(pictures[0], Planes):
             return PlanarClip([planes.crop(self.size) for planes in pictures])
         return [self.of(frame) for frame in pictures]
@@ -68,7 +68,7 @@ class Excerpt:
 
 
 def read_excerpts(
-    chosen: Selection,
+    selection: Selection,
     video: Readable,
     fps: float,
     length: int,
@@ -78,25 +78,25 @@ def read_excerpts(
     in_yuv: bool,
 ) -> Iterator[Excerpt | Skipped]:
     """Decode the source once, at `size`. Samples that follow one another start afresh at each cut."""
-    starts, noun = chosen.starts, "clips" if length > 1 else "stills"
+    source, starts, noun = selection.source, selection.starts, "clips" if length > 1 else "stills"
+    is_consecutive = isinstance(starts, range)
     for run in _runs(starts, length + SEEK_SECONDS * fps):
-        due, cuts = Counter(run), shots.CutDetector()
+        num_views, cuts = Counter(run), shots.CutDetector()
         window: deque[Any] = deque(maxlen=length)
         thumbnails: deque[Frame] = deque(maxlen=length)
         pictures: Iterator[Any] = (read_planes if in_yuv else read_frames)(video, fps, size, run[0])
         frames = itertools.islice(pictures, run[-1] + length - run[0])
         first = run[0] - length
         for first, frame in enumerate(frames, run[0] + 1 - length):
-            place = f"{chosen.source.name} at {(first + length - 1) / fps:.2f} s"
             thumbnail = shots.thumbnail(frame)
             if "cuts" in drop and length > 1 and cuts.starts_shot(thumbnail) and window:
                 window.clear()
-                if isinstance(starts, range):
-                    yield Skipped("clips across a cut", place)
+                if is_consecutive:
+                    yield Skipped("clips across a cut", f"{source.name} at {(first + length - 1) / fps:.2f} s")
             window.append(frame)
             thumbnails.append(thumbnail)
-            for view in itertools.islice(views, len(window) == length if isinstance(starts, range) else due[first]):
-                excerpt = Excerpt(chosen.source, first, fps, view, [])
+            for view in itertools.islice(views, len(window) == length if is_consecutive else num_views[first]):
+                excerpt = Excerpt(source, first, fps, view, [])
                 if len(window) < length:
                     yield Skipped("clips across a cut", str(excerpt))
                 elif "black" in drop and shots.is_black(thumbnails):
@@ -104,11 +104,11 @@ def read_excerpts(
                 elif "frozen" in drop and shots.is_frozen(thumbnails):
                     yield Skipped(f"frozen {noun}", str(excerpt))
                 else:
-                    yield Excerpt(chosen.source, first, fps, view, view.of_clip(window))
-            if isinstance(starts, range) and len(window) == length:
+                    yield Excerpt(source, first, fps, view, view.of_clip(window))
+            if is_consecutive and len(window) == length:
                 window.clear()
         if first < run[-1]:
-            yield Skipped("videos that end early", f"{chosen.source.name}, before {(run[-1] + length) / fps:.2f} s")
+            yield Skipped("videos that end early", f"{source.name}, before {(run[-1] + length) / fps:.2f} s")
             return
 
 

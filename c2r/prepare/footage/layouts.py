@@ -10,7 +10,7 @@ from c2r.media.decoding.containers import VIDEO_SUFFIXES
 from c2r.media.search import find_files, path_key
 from c2r.media.tables import read_rows
 from c2r.prepare.engine.jobs import Skipped
-from c2r.prepare.footage.sources import Found, Source, search_folder
+from c2r.prepare.footage.sources import SearchResult, Source, search_folder
 
 Layout = Literal["folder", "dl3dv", "sekai"]
 SEKAI_RATE = 30
@@ -31,7 +31,7 @@ class Footage:
     layout: Layout = "folder"
     table: Path | None = None
 
-    def find(self, root: Path, suffixes: frozenset[str] | None) -> Found:
+    def find(self, root: Path, suffixes: frozenset[str] | None) -> SearchResult:
         """List its sources, and what it names but cannot give."""
         folder = root / self.input
         if self.layout == "folder":
@@ -40,7 +40,7 @@ class Footage:
             raise UserError(f"{folder} is not a folder; give the one that {self.layout.upper()} was downloaded to.")
         return self._dl3dv(folder) if self.layout == "dl3dv" else self._sekai(folder)
 
-    def _dl3dv(self, folder: Path) -> Found:
+    def _dl3dv(self, folder: Path) -> SearchResult:
         """`BATCH/HASH/video.mp4`. Every file has that name, so the scene is its folder."""
         table = self._table(folder, Path("DL3DV-valid.csv"))
         rows = read_rows(table, ["batch"]) if table else ()
@@ -54,9 +54,9 @@ class Footage:
                 sources.append(Source(path, name.as_posix(), scene, ""))
         if not sources:
             raise UserError(f"{folder} has no video.mp4; download DL3DV-ALL-video, since its frames are too sparse.")
-        return Found(sources, skipped, {*videos, *filter(None, [table])})
+        return SearchResult(sources, skipped, {*videos, *filter(None, [table])})
 
-    def _sekai(self, folder: Path) -> Found:
+    def _sekai(self, folder: Path) -> SearchResult:
         """A row names `ID_START_END.mp4`, which is either on disk or a part of the long video `ID`."""
         table = self._table(folder, None)
         if table is None:
@@ -80,7 +80,7 @@ class Footage:
         if not sources:
             raise UserError(f"{folder} has none of the videos that {table} names; give the folder that holds them.")
         known = {table, *(source.path for source in sources.values())}
-        return Found([sources[name] for name in sorted(sources)], skipped, known)
+        return SearchResult([sources[name] for name in sorted(sources)], skipped, known)
 
     def _table(self, folder: Path, optional: Path | None) -> Path | None:
         wanted = self.table or optional

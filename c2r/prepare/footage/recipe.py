@@ -23,15 +23,15 @@ from c2r.prepare.engine.recipe import Recipe
 from c2r.prepare.footage.excerpts import Excerpt, View, read_excerpts
 from c2r.prepare.footage.layouts import Footage, Layout
 from c2r.prepare.footage.selection import Selection, capped, frame_range, grouped, spread
-from c2r.prepare.footage.sources import Found, Source
+from c2r.prepare.footage.sources import SearchResult, Source
 from c2r.prepare.footage.splits import assign_splits
 
-Fault = Literal["cuts", "black", "frozen", "duplicates"]
+DropReason = Literal["cuts", "black", "frozen", "duplicates"]
 
 
 @dataclass(kw_only=True)
 class FootageRecipe(Recipe):
-    """What clips and pairs share.
+    """The base class of the recipes that read videos and images: those for clips and for pairs.
 
     Args:
         input: A folder, searched at any depth, or one file.
@@ -63,7 +63,7 @@ class FootageRecipe(Recipe):
     fps: PositiveFloat = 16
     max_samples: PositiveInt | None = None
     per_source: PositiveInt | None = None
-    drop: list[Fault] = field(default_factory=lambda: ["cuts", "black", "frozen", "duplicates"])
+    drop: list[DropReason] = field(default_factory=lambda: ["cuts", "black", "frozen", "duplicates"])
     max_zoom: PositiveFloat = 1.0
     recolour: ClosedUnitInterval = 0.0
     max_seconds: PositiveFloat | None = None
@@ -90,9 +90,9 @@ class FootageRecipe(Recipe):
     def pack(self, excerpt: Excerpt) -> Iterator[Event]:
         """Make one sample."""
 
-    def find(self) -> Found:
+    def find(self) -> SearchResult:
         """List the sources."""
-        found = Found()
+        found = SearchResult()
         for part in self._sets():
             one = part.find(self.input, self.suffixes)
             found.sources += one.sources
@@ -101,7 +101,7 @@ class FootageRecipe(Recipe):
         return found
 
     def readable(self, path: Path) -> Readable:
-        """Say how to read a source."""
+        """Return what `read_frames` takes for a source's path."""
         return path
 
     def files_of(self, source: Source) -> list[Path]:
@@ -124,24 +124,21 @@ class FootageRecipe(Recipe):
             infos = dict(zip(by_path, pool.map(self._measure_or_skip, by_path.values()), strict=True))
         results = [self._select(source, infos[source.path]) for source in sources]
         skipped += [result for result in results if isinstance(result, Skipped)]
-        self.chosen = usable = [result for result in results if isinstance(result, Selection)]
+        self.selections = usable = [result for result in results if isinstance(result, Selection)]
         if self.max_samples:
-            self.chosen = capped(usable, self.max_samples)
-            taken = {one.source for one in self.chosen}
-            skipped += [
-                Skipped("files beyond max_samples", one.source.name) for one in usable if one.source not in taken
-            ]
-        size, jobs = shard_size(sum(len(one.starts) for one in self.chosen)), []
+            self.selections = capped(usable, self.max_samples)
+            taken = {one.source for one in self.selections}
+            skipped += [Skipped("files beyond max_samples", s.source.name) for s in usable if s.source not in taken]
+        size, jobs = shard_size(sum(len(one.starts) for one in self.selections)), []
         for split in SPLITS:
-            members = [one for one in self.chosen if self.split_of[one.source.scene] == split]
+            members = [one for one in self.selections if self.split_of[one.source.scene] == split]
             for group in grouped(members, size, may_split=self.max_zoom <= 1):
-                count, files = (
-                    sum(len(one.starts) for one in group),
-                    [f for c in group for f in self.files_of(c.source)],
-                )
+                count = sum(len(one.starts) for one in group)
+                files = [file for one in group for file in self.files_of(one.source)]
                 jobs.append(ShardJob(split, count, partial(self._make_shard, group), files))
         inputs = [
-            (c.source.name, c.source.scene, c.source.caption, self.extent(c.source.path), c.starts) for c in self.chosen
+            (one.source.name, one.source.scene, one.source.caption, self.extent(one.source.path), one.starts)
+            for one in self.selections
         ]
         return Plan(settings, jobs, inputs, skipped)
 
@@ -149,16 +146,16 @@ class FootageRecipe(Recipe):
         """Describe a source for the digest, without reading it."""
         return path.stat().st_size
 
-    def excerpts(self, chosen: Selection) -> Iterator[Excerpt | Skipped]:
+    def excerpts(self, selection: Selection) -> Iterator[Excerpt | Skipped]:
         """Read one selection. A file that turns out to be damaged gives what comes before the damage."""
-        max_zoom = self._max_zoom(chosen.source)
-        scale = min(1, max_zoom * max(Fraction(want, have) for want, have in zip(self.size, chosen.size, strict=True)))
-        size = (round(chosen.size[0] * scale), round(chosen.size[1] * scale))
-        views = self._random_views(chosen.source) if max_zoom > 1 else itertools.repeat(View(self.size))
+        max_zoom = self._max_zoom(selection.source)
+        scale = min(1, max_zoom * max(map(Fraction, self.size, selection.size)))
+        size = (round(selection.size[0] * scale), round(selection.size[1] * scale))
+        views = self._random_views(selection.source) if max_zoom > 1 else itertools.repeat(View(self.size))
         in_yuv = self.length > 1 and max_zoom == 1
         try:
-            video = self.readable(chosen.source.path)
-            yield from read_excerpts(chosen, video, self.fps, self.length, size, views, self.drop, in_yuv)
+            video = self.readable(selection.source.path)
+            yield from read_excerpts(selection, video, self.fps, self.length, size, views, self.drop, in_yuv)
         except UserError as error:
             yield _unusable(error)
 
@@ -166,7 +163,7 @@ class FootageRecipe(Recipe):
         return [part for part in self.sets.values() if part] or [Footage(Path(), self.layout, self.table)]
 
     def _unused(self, known: set[Path]) -> list[Skipped]:
-        """Name every other file of the input."""
+        """Report the input's files that are not among the `known` ones."""
         folders = dict.fromkeys(self.input / part.input for part in self._sets())
         others = {file for folder in folders for file in find_files(folder) if file not in known}
         return [Skipped("files that are not used", str(file)) for file in sorted(others) if not self.is_own(file)]
@@ -178,7 +175,7 @@ class FootageRecipe(Recipe):
             return _unusable(error)
 
     def _make_shard(self, group: list[Selection]) -> Iterator[Event]:
-        for item in _ahead(itertools.chain.from_iterable(map(self.excerpts, group))):
+        for item in _prefetched(itertools.chain.from_iterable(map(self.excerpts, group))):
             yield from self.pack(item) if isinstance(item, Excerpt) else [item]
 
     def _is_wanted(self, scene: str) -> bool:
@@ -214,12 +211,12 @@ class FootageRecipe(Recipe):
             yield View(self.size, self.max_zoom**power, x, y, mirror < 0.5, tuple(channels))
 
 
-def _ahead(items: Iterator[Excerpt | Skipped]) -> Iterator[Excerpt | Skipped]:
-    """Decode the next while this one is packed, so that even one shard fills two cores."""
+def _prefetched(items: Iterator[Excerpt | Skipped]) -> Iterator[Excerpt | Skipped]:
+    """Decode the next excerpt while this one is packed, so that even one shard fills two cores."""
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while item := coming.result():
-            coming = pool.submit(next, items, None)
+        upcoming = pool.submit(next, items, None)
+        while item := upcoming.result():
+            upcoming = pool.submit(next, items, None)
             yield item
 
 

@@ -1,7 +1,6 @@
 """Choose which stretches of which sources become samples, and group them into shards."""
 
 import dataclasses
-import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,17 +11,17 @@ from c2r.prepare.footage.sources import Source
 
 @dataclass(frozen=True)
 class Selection:
-    """Some of one source's samples."""
+    """The samples to take from one source."""
 
     source: Source
     size: Size
-    """The source's own."""
+    """The source's displayed size."""
     starts: range | list[int]
     """Each sample's first frame, at the recipe's rate. In a range, samples follow one another."""
 
 
 def spread(count: int, total: int) -> list[int]:
-    """Choose so many of range(total), evenly."""
+    """Choose `count` evenly spaced numbers from range(total)."""
     return [int((i + 0.5) * total / count) for i in range(count)]
 
 
@@ -34,19 +33,15 @@ def frame_range(source: Source, num_frames: int, fps: float) -> range:
 
 
 def capped(selections: list[Selection], limit: int) -> list[Selection]:
-    """Keep `limit` samples, shared as equally among the sources as their lengths allow. Earlier ones get any spare."""
-    counts, left = {}, limit
-    shortest_first = sorted(range(len(selections)), key=lambda i: (len(selections[i].starts), i))
-    for num_served, i in enumerate(shortest_first):
-        counts[i] = min(len(selections[i].starts), math.ceil(left / (len(selections) - num_served)))
-        left -= counts[i]
-    return [
-        chosen
-        if counts[i] == len(chosen.starts)
-        else dataclasses.replace(chosen, starts=[chosen.starts[j] for j in spread(counts[i], len(chosen.starts))])
-        for i, chosen in enumerate(selections)
-        if counts[i]
-    ]
+    """Keep `limit` samples, shared as equally among the sources as their lengths allow. Shorter ones go first."""
+    kept, left = list(selections), limit
+    shortest_first = sorted(enumerate(selections), key=lambda item: len(item[1].starts))
+    for num_served, (i, selection) in enumerate(shortest_first):
+        starts, share = selection.starts, math.ceil(left / (len(selections) - num_served))
+        if share < len(starts):
+            kept[i] = dataclasses.replace(selection, starts=[starts[j] for j in spread(share, len(starts))])
+        left -= len(kept[i].starts)
+    return [selection for selection in kept if selection.starts]
 
 
 def grouped(selections: list[Selection], size: int, may_split: bool) -> Iterator[list[Selection]]:
@@ -55,7 +50,7 @@ def grouped(selections: list[Selection], size: int, may_split: bool) -> Iterator
     count = 0
     for whole in selections:
         step = size if may_split else len(whole.starts)
-        for first in itertools.islice(range(len(whole.starts)), 0, None, step):
+        for first in range(0, len(whole.starts), step):
             group.append(dataclasses.replace(whole, starts=whole.starts[first : first + step]))
             count += len(group[-1].starts)
             if count >= size:

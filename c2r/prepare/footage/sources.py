@@ -25,13 +25,13 @@ class Source:
 
     @property
     def twin_key(self) -> str:
-        """What `find_twins` lists its twin under."""
+        """The key under which `by_stem` lists this source's coarse twin in another folder."""
         return path_key(self.name if self.path.is_dir() else Path(self.name).with_suffix(""))
 
 
 @dataclass
-class Found:
-    """What a search of the input gave."""
+class SearchResult:
+    """The sources in a folder, and the files that cannot be used."""
 
     sources: list[Source] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
@@ -46,7 +46,7 @@ def find_sources(root: Path, suffixes: frozenset[str]) -> list[Source]:
     return found.sources
 
 
-def search_folder(root: Path, suffixes: frozenset[str] | None) -> Found:
+def search_folder(root: Path, suffixes: frozenset[str] | None) -> SearchResult:
     """Find a tree's files with these suffixes or, with None, its videos and its folders of frames."""
     paths = find_videos(root) if suffixes is None else find_files(root, suffixes)
     if not paths:
@@ -54,7 +54,7 @@ def search_folder(root: Path, suffixes: frozenset[str] | None) -> Found:
         raise UserError(f"{root} has no footage; give a folder with {kinds}.")
     folder = root if root.is_dir() else root.parent
     captions = Captions(paths, folder)
-    found = Found(known={*paths, *captions.tables, *captions.sidecars.values()})
+    found = SearchResult(known={*paths, *captions.tables, *captions.sidecars.values()})
     found.known |= {file for path in paths if path.is_dir() for file in path.iterdir() if frame_number(file)}
     for path in paths:
         name, stem = path.relative_to(folder).as_posix(), stem_of(path, folder).as_posix()

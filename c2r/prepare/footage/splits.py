@@ -21,12 +21,10 @@ def assign_splits(sources: list[Source], val: float | list[str], test: float | l
         splits[scene] = "test" if is_test else "val" if is_val else "train"
     held_out: dict[Split, float | list[str]] = {"val": val, "test": test}
     for split, scenes in held_out.items():
-        if not isinstance(scenes, list):
-            if not 0 <= scenes <= 1:
-                raise UserError(f"`{split}` is {scenes}; give a share from 0 to 1, or a list of scenes.")
-            continue
-        for scene in scenes:
-            if scene not in splits:
-                raise UserError(f"`{split}` names '{scene}', which is no scene; use names like '{min(splits)}'.")
-            splits[scene] = split
+        if isinstance(scenes, list):
+            if unknown := [scene for scene in scenes if scene not in splits]:
+                raise UserError(f"`{split}` names '{unknown[0]}', which is no scene; use names like '{min(splits)}'.")
+            splits |= dict.fromkeys(scenes, split)
+        elif not 0 <= scenes <= 1:
+            raise UserError(f"`{split}` is {scenes}; give a share from 0 to 1, or a list of scenes.")
     return splits

@@ -12,8 +12,8 @@ from c2r.data.samples import pack_clip
 from c2r.errors import UserError
 from c2r.media.reader import Readable
 from c2r.media.sequences import open_folder
+from c2r.prepare.engine.duplicates import signature
 from c2r.prepare.engine.jobs import Event, Packed, Plan
-from c2r.prepare.footage.duplicates import signature
 from c2r.prepare.footage.excerpts import Excerpt
 from c2r.prepare.footage.recipe import FootageRecipe
 
@@ -34,7 +34,7 @@ class ClipRecipe(FootageRecipe):
         input_fps: The rate of folders of numbered frames. By default `fps`, so that each frame is used once.
         crf: H.264 quality; lower is better and larger.
         captioner: A transformers vision-language model, for clips that have no caption. Unset, they get an empty one.
-        caption_prompt: What it is asked.
+        caption_prompt: The captioner's prompt.
     """
 
     num_frames: PositiveInt = 81
@@ -59,27 +59,27 @@ class ClipRecipe(FootageRecipe):
         return open_folder(path, self.input_fps or self.fps) if path.is_dir() else path
 
     def extent(self, path: Path) -> object:
-        """A folder's own size differs between disks, so its rate stands for it."""
+        """Describe a folder of frames by its rate, since a folder's size in bytes differs between file systems."""
         return float(self.input_fps or self.fps) if path.is_dir() else super().extent(path)
 
     def start(self, plan: Plan, part: tuple[int, int]) -> bool:
-        if not self.input_fps and (folders := [one.source.name for one in self.chosen if one.source.path.is_dir()]):
+        sources = [selection.source for selection in self.selections]
+        if not self.input_fps and (folders := [source.name for source in sources if source.path.is_dir()]):
             say(f"Folders of frames, such as {folders[0]}, are taken to be at {self.fps:g} fps; else set input_fps.")
-        bare = [one.source.name for one in self.chosen if not one.source.caption]
-        if bare:
+        if uncaptioned := [source.name for source in sources if not source.caption]:
             remedy = f"{self.captioner} writes them (or set captioner=null)" if self.captioner else "they stay empty"
-            say(f"{len(bare)} of {len(self.chosen)} videos have no caption, such as {bare[0]}; {remedy}.")
-        if bare and self.captioner:
+            say(f"{len(uncaptioned)} of {len(sources)} videos have no caption, such as {uncaptioned[0]}; {remedy}.")
+        if uncaptioned and self.captioner:
             from c2r.prepare.engine.devices import use_device
-            from c2r.prepare.footage.captioner import Captioner  # transformers takes seconds to import
+            from c2r.prepare.footage.captioner import MAX_TOKENS, VisionLanguageModel  # transformers is slow to import
 
             use_device(part)
-            self.model = Captioner(self.captioner, self.caption_prompt)
+            self.model = VisionLanguageModel(self.captioner, self.caption_prompt, MAX_TOKENS)
         return True
 
     def pack(self, excerpt: Excerpt) -> Iterator[Event]:
         caption, origin = excerpt.source.caption, excerpt.origin
         if not caption and self.captioner:
-            caption, origin = self.model(excerpt.frames), origin | {"captioned_by": self.captioner}
+            caption, origin = self.model.caption(excerpt.frames), origin | {"captioned_by": self.captioner}
         files = pack_clip(excerpt.frames, self.fps, caption, self.crf, **origin)
         yield Packed(excerpt.source.scene, files, signature(excerpt.frames) if "duplicates" in self.drop else None)

@@ -12,7 +12,7 @@ from c2r.media.search import by_stem, find_videos
 from c2r.media.writer import encode_video
 from c2r.prepare.engine.jobs import Event, Packed, Plan, Skip, Skipped
 from c2r.prepare.footage.excerpts import Excerpt
-from c2r.prepare.footage.sources import Found, Source
+from c2r.prepare.footage.sources import SearchResult, Source
 from c2r.prepare.recipes.clips import ClipRecipe
 
 
@@ -28,7 +28,7 @@ class PairedClipRecipe(ClipRecipe):
 
     digest_ignores = (*ClipRecipe.digest_ignores, "coarse")
 
-    def find(self) -> Found:
+    def find(self) -> SearchResult:
         self.twins = by_stem(find_videos(self.coarse), self.coarse)
         found = super().find()
         wanted = {source.twin_key for source in found.sources}
@@ -45,21 +45,21 @@ class PairedClipRecipe(ClipRecipe):
             raise Skip("missing twins", f"{self.coarse} has no twin of {source.name}.")
         if twins[1:]:
             raise Skip("videos with two twins", f"{twins[0]} and {twins[1]} could both be the twin; remove one.")
-        ours, theirs = probe(self.readable(source.path)), probe(self.readable(twins[0]))
-        counts = ours.num_frames(self.fps), theirs.num_frames(self.fps)
-        if counts[0] != counts[1] or aspects_differ(ours.size, theirs.size):
+        real, coarse = probe(self.readable(source.path)), probe(self.readable(twins[0]))
+        counts = real.num_frames(self.fps), coarse.num_frames(self.fps)
+        if counts[0] != counts[1] or aspects_differ(real.size, coarse.size):
             raise Skip(
                 "twins of another length or aspect",
-                f"{source.path} has {counts[0]} frames of {list(ours.size)} but {twins[0]} has {counts[1]} of "
-                f"{list(theirs.size)}; give twins of one length and aspect.",
+                f"{source.path} has {counts[0]} frames of {list(real.size)} but {twins[0]} has {counts[1]} of "
+                f"{list(coarse.size)}; give twins of one length and aspect.",
             )
         return super().measure(source)
 
     def plan(self) -> Plan:
         plan = super().plan()
-        twins = {one.source.name: self.files_of(one.source)[1] for one in self.chosen}
-        sizes = [self.extent(twin) for twin in twins.values()]
-        return Plan(plan.settings | {"paired": True}, plan.jobs, [plan.inputs, sizes], plan.skipped)
+        twins = {one.source.name: self.files_of(one.source)[1] for one in self.selections}
+        plan.settings["paired"], plan.inputs = True, [plan.inputs, [*map(self.extent, twins.values())]]
+        return plan
 
     def pack(self, excerpt: Excerpt) -> Iterator[Event]:
         try:
