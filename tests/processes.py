@@ -121,7 +121,7 @@ class Record(Callback):
 
     def on_train_batch_start(self, trainer, module, batch, *_):
         with Path(trainer.log_dir, f"seen-{trainer.global_rank}.jsonl").open("a") as file:
-            print(json.dumps([trainer.global_step, batch["seed"].tolist()]), file=file)
+            print(json.dumps([trainer.global_step, batch.seed.tolist()]), file=file)
 
 
 def seen(logs, version):

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import av
@@ -37,12 +38,12 @@ def load_clips(scratch: Path, _demo: Path) -> Race:
             frames = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
         return torch.from_numpy(np.stack(frames)), sample["txt"].decode()
 
-    def agree(ours: dict, theirs: dict) -> str:
-        least = min(psnr(data.video(ours[key]).movedim(1, -1).numpy(), theirs[key].numpy()) for key in theirs)
-        return require(least > 38, f"{len(theirs)} clips, alike to {least:.1f} dB")
+    def agree(actual: dict, stock: dict) -> str:
+        least = min(psnr(data.video(actual[key]).movedim(1, -1).numpy(), stock[key].numpy()) for key in stock)
+        return require(least > 38, f"{len(stock)} clips, alike to {least:.1f} dB")
 
     return Race(
-        lambda: {batch["caption"][0]: batch["yuv"][:, -1].clone() for batch in data.test_dataloader()},
+        lambda: {batch.caption[0]: batch.yuv[:, -1].clone() for batch in data.test_dataloader()},
         lambda: {caption[0]: video[:, -1].clone() for video, caption in _stock_loader(shards, decode, 1)},
         agree,
     )
@@ -65,30 +66,32 @@ def load_pairs(scratch: Path, _demo: Path) -> Race:
             pair[half] = np.array(image).transpose(2, 0, 1)
         return pair
 
-    def centres(batches: DataLoader) -> dict:
+    def centres(batches: Iterable[dict]) -> dict:
         found = {}
         for batch in batches:
             both = torch.cat([batch[half][..., 330:390, 600:680] for half in ("real", "coarse")], 1)
             found |= dict(zip(batch["seed"].tolist(), both.numpy(), strict=True))
         return found
 
-    def agree(ours: dict, theirs: dict) -> str:
-        least = min(psnr(ours[seed], theirs[seed]) for seed in theirs)
-        return require(least > 38, f"{len(theirs)} pairs, alike to {least:.1f} dB")
+    def agree(actual: dict, stock: dict) -> str:
+        least = min(psnr(actual[seed], stock[seed]) for seed in stock)
+        return require(least > 38, f"{len(stock)} pairs, alike to {least:.1f} dB")
 
-    return Race(lambda: centres(data.test_dataloader()), lambda: centres(_stock_loader(shards, decode, 8)), agree)
+    return Race(
+        lambda: centres(map(vars, data.test_dataloader())), lambda: centres(_stock_loader(shards, decode, 8)), agree
+    )
 
 
 def _stock_loader(shards: Path, decode: object, batch_size: int) -> DataLoader:
     samples = wds.WebDataset(sorted(map(str, shards.glob("*.tar"))), shardshuffle=False).map(decode)
-    return DataLoader(samples, batch_size, num_workers=NUM_WORKERS, multiprocessing_context="fork")  # as ours are
+    return DataLoader(samples, batch_size, num_workers=NUM_WORKERS, multiprocessing_context="fork")  # as c2r's are
 
 
 def _shards(scratch: Path, recipe: str, per_worker: int, **settings: object) -> Path:
     """Prepare the footage, and repeat its samples until each worker has a shard. `txt` is a sample's number."""
-    made, source = scratch / "work" / recipe, footage(scratch)
-    given = {"input": str(source), "output": str(made), "val": 0, "test": 0}
-    load_recipe([shipped(f"data_recipes/{recipe}.yaml")], given).run()
-    some = tiny.samples_of(made)["train"]
-    samples = [some[n % len(some)] | {"txt": b"%d" % n} for n in range(per_worker * NUM_WORKERS)]
-    return tiny.write_shards(made.with_suffix(".repeated"), {"test": samples}, per_worker, size=SIZE, **settings)
+    prepared, source = scratch / "work" / recipe, footage(scratch)
+    overrides = {"input": str(source), "output": str(prepared), "val": 0, "test": 0}
+    load_recipe([shipped(f"data_recipes/{recipe}.yaml")], overrides).run()
+    originals = tiny.samples_of(prepared)["train"]
+    samples = [originals[n % len(originals)] | {"txt": b"%d" % n} for n in range(per_worker * NUM_WORKERS)]
+    return tiny.write_shards(prepared.with_suffix(".repeated"), {"test": samples}, per_worker, size=SIZE, **settings)

@@ -3,6 +3,7 @@
 import itertools
 import json
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,11 @@ import torch.nn.functional as F
 from jsonargparse.typing import ClosedUnitInterval
 from torch import Tensor
 
+from c2r.data.batches import Batch, CachedClips, Clips, ConditionedClips, YuvClips
 from c2r.data.datamodule import ShardDataModule
 from c2r.data.seeds import pick
 from c2r.data.shards import Sample, Split
-from c2r.data.stream import Batch, Examples, Mixed
+from c2r.data.stream import Examples, Mixed
 from c2r.data.yuv import pack_yuv, yuv_to_rgb
 from c2r.errors import UserError
 from c2r.media.frames import crop
@@ -29,18 +31,13 @@ def pack_cached(tensors: dict[str, Tensor], fps: float, crf: int, **origin: Any)
     files, stored = {"json": json.dumps(origin).encode()}, dict(tensors)
     if "coarse" in stored:
         files["mp4"] = encode_video(stored.pop("coarse").movedim(1, -1).cpu().numpy(), fps, crf, full_chroma=True)
-    stored["text"] = stored["text"][: int(stored["text"].any(1).sum())]  # Wan pads it with zeros
-    halves = {name: tensor.to("cpu", torch.float16).contiguous() for name, tensor in stored.items()}
-    return files | {"safetensors": safetensors.torch.save(halves)}
+    stored["text"] = stored["text"][: int(stored["text"].any(1).sum())]  # drop the zero padding
+    fp16 = {name: tensor.to("cpu", torch.float16).contiguous() for name, tensor in stored.items()}
+    return files | {"safetensors": safetensors.torch.save(fp16)}
 
 
 class ClipDataModule(ShardDataModule):
-    """Streams `video`, uint8 (batch, frames, 3, height, width), with each clip's `caption` and `seed`.
-
-    Until it reaches the device, the video is `yuv`, which is half the bytes.
-
-    From shards made by the cache recipe it streams `latents`, `text`, `seed`, and `control` or `coarse`.
-    """
+    """Streams `Clips` or, from shards made by the cache recipe, `CachedClips`."""
 
     def __init__(
         self,
@@ -59,7 +56,7 @@ class ClipDataModule(ShardDataModule):
         Args:
             path: A folder or URL made by a clips recipe or by the cache recipe.
             size: Width and height. Other sizes are cropped to this aspect and resized.
-            num_frames: Frames in a training clip. Longer clips give a random stretch of this length.
+            num_frames: Frames in a training clip. Longer clips give a random part of this length.
             batch_size: Clips on each device.
             num_workers: Loader processes on each rank.
             seed: Decides the order, and everything random about each sample.
@@ -94,41 +91,43 @@ class ClipDataModule(ShardDataModule):
             return Mixed(super().examples(split), self.paired.examples(split), self.paired_share)
         return super().examples(split)
 
-    def decode(self, sample: Sample, seed: int) -> Batch:
-        if not self.is_cache:
-            start = pick(self.index["num_frames"] - self.num_frames + 1, seed, "start")
-            clip: Batch = {"yuv": self._yuv(sample["mp4"], start), "caption": sample["txt"].decode()}
-            if "coarse.mp4" in sample:
-                return clip | {"twin": self._rgb(sample["coarse.mp4"], start), "is_paired": True}
-            if self.paired:
-                no_twin = torch.zeros(self.num_frames, 3, *self.size[::-1], dtype=torch.uint8)
-                return clip | {"twin": no_twin, "is_paired": False}
-            return clip
-        tensors = safetensors.torch.load(sample["safetensors"])
-        tensors["text"] = F.pad(
-            tensors["text"], (0, 0, 0, self.index["made_with"]["text_length"] - len(tensors["text"]))
-        )
-        return tensors if "control" in tensors else tensors | {"coarse": self._rgb(sample["mp4"], 0)}
+    def decode(self, sample: Sample, seed: int) -> YuvClips | CachedClips:
+        return self.decode_cached(sample, seed) if self.is_cache else self.decode_clip(sample, seed)
+
+    def decode_clip(self, sample: Sample, seed: int) -> YuvClips:
+        """Decode `num_frames` frames, from a random start."""
+        start = pick(self.index["num_frames"] - self.num_frames + 1, seed, "start")
+        frames = (planes.crop(self.size) for planes in self._frame_range(read_planes(sample["mp4"]), start))
+        yuv, caption = pack_yuv(frames, self.num_frames), sample["txt"].decode()
+        clip = YuvClips(yuv=yuv[None], caption=[caption], seed=torch.tensor([seed]))
+        if "coarse.mp4" in sample:
+            return replace(clip, twin=self._rgb(sample["coarse.mp4"], start), is_paired=torch.tensor([True]))
+        if self.paired:
+            black = torch.zeros(1, self.num_frames, 3, *self.size[::-1], dtype=torch.uint8)
+            return replace(clip, twin=black, is_paired=torch.tensor([False]))
+        return clip
+
+    def decode_cached(self, sample: Sample, seed: int) -> CachedClips:
+        """Undo `pack_cached`."""
+        tensors = {name: tensor[None] for name, tensor in safetensors.torch.load(sample["safetensors"]).items()}
+        text = F.pad(tensors["text"], (0, 0, 0, self.index["made_with"]["text_length"] - tensors["text"].shape[1]))
+        clip = CachedClips(latents=tensors["latents"], text=text, seed=torch.tensor([seed]))
+        if "control" in tensors:
+            return clip.convert(ConditionedClips, control=tensors["control"])
+        return replace(clip, coarse=self._rgb(sample["mp4"], 0))
 
     def on_after_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch:
-        if "yuv" not in batch:
-            return batch
-        return {key: value for key, value in batch.items() if key != "yuv"} | {"video": self.video(batch["yuv"])}
+        return batch.convert(Clips, video=self.video(batch.yuv)) if isinstance(batch, YuvClips) else batch
 
     def video(self, yuv: Tensor) -> Tensor:
         """Map the `yuv` of an example or a batch to uint8 (..., frames, 3, height, width), where it is."""
         return yuv_to_rgb(yuv, self.size)
 
-    def _yuv(self, content: bytes, start: int) -> Tensor:
-        return pack_yuv(
-            (planes.crop(self.size) for planes in self._stretch(read_planes(content), start)), self.num_frames
-        )
-
     def _rgb(self, content: bytes, start: int) -> Tensor:
-        frames = [crop(frame, self.size) for frame in self._stretch(read_frames(content), start)]
-        return torch.from_numpy(np.stack(frames)).permute(0, 3, 1, 2)
+        frames = [crop(frame, self.size) for frame in self._frame_range(read_frames(content), start)]
+        return torch.from_numpy(np.stack(frames)).permute(0, 3, 1, 2)[None]
 
-    def _stretch[Picture](self, pictures: Iterable[Picture], start: int) -> Iterator[Picture]:
+    def _frame_range[Picture](self, pictures: Iterable[Picture], start: int) -> Iterator[Picture]:
         count = 0
         for count, picture in enumerate(itertools.islice(pictures, start + self.num_frames), 1):
             if count > start:

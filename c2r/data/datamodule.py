@@ -11,10 +11,11 @@ from lightning import LightningDataModule, Trainer
 from torch.utils.data import DataLoader, Dataset
 
 from c2r.console import say
+from c2r.data.batches import Batch, collate
 from c2r.data.batching import accumulation, run_length
 from c2r.data.seeds import derive_seed
 from c2r.data.shards import Sample, ShardReader, Split, num_samples, read_index
-from c2r.data.stream import Batch, Examples, Stream
+from c2r.data.stream import Examples, Stream
 from c2r.errors import UserError, hide_secrets
 
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, name)]
@@ -47,7 +48,7 @@ class ShardDataModule(LightningDataModule, ABC):
 
     @abstractmethod
     def decode(self, sample: Sample, seed: int) -> Batch:
-        """Turn a sample's files into tensors, taking any random choice from `seed`."""
+        """Turn a sample's files into a batch of one, taking any random choice from `seed`."""
 
     def examples(self, split: Split) -> Examples:
         """Return one split, which must not be empty."""
@@ -131,6 +132,7 @@ class ShardDataModule(LightningDataModule, ABC):
         return DataLoader(
             dataset,
             batch_size=self.batch_size,
+            collate_fn=collate,
             num_workers=self.num_workers,
             multiprocessing_context=WORKER_START_METHOD if self.num_workers else None,
             pin_memory=trainer is not None and trainer.strategy.root_device.type == "cuda",

@@ -1,7 +1,7 @@
 """One random homography for both halves of a pair."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import cv2
@@ -10,8 +10,8 @@ import torch
 from kornia.geometry.transform import get_perspective_transform, warp_perspective
 from torch import Tensor
 
+from c2r.data.batches import Pairs, WarpedPairs
 from c2r.data.seeds import derive_seed, generator_for
-from c2r.data.stream import Batch
 from c2r.errors import UserError
 
 SECOND_VIEW = 0.3
@@ -44,20 +44,16 @@ class Homography:
         if self.strength < 0 or self.strength * self.crop >= 1:
             raise UserError(f"A homography of strength {self.strength} is impossible; use 0, 0.5, 1 or 2.")
 
-    def views(self, pair: Batch, twice: bool = False) -> Batch:
-        """Warp one pair's `real` and `coarse`, which are uint8 (3, height, width) on the CPU.
-
-        It gains `inside`, a boolean (1, height, width) of the pixels that lie in their source. With `twice` it also
-        gains a second view, as if a frame later: `next_real`, `next_coarse` and `next_inside`, which `move` leads to.
-        """
-        seed, (height, width) = int(pair["seed"]), pair["real"].shape[1:]
+    def views(self, pair: Pairs, twice: bool = False) -> WarpedPairs:
+        """Warp a batch of one pair, on the CPU. With `twice`, add a second view."""
+        seed, (height, width) = int(pair.seed), pair.real.shape[2:]
         first = self.matrices([seed], width, height)[0] if self.strength else None
-        views = pair | _warp_pair(pair, first)
+        views = _warp_pair(pair, first)
         if not twice:
             return views
         move = Homography(SECOND_VIEW).matrices([derive_seed(seed, "second view")], width, height)[0]
         second = _warp_pair(pair, move if first is None else move.double() @ first.double())
-        return views | {f"next_{name}": view for name, view in second.items()} | {"move": move}
+        return replace(views, next_view=second, move=move[None])
 
     def matrices(self, seeds: list[int], width: int, height: int) -> Tensor:
         """Draw one (3, 3) map from source pixels to output pixels for each seed."""
@@ -90,18 +86,16 @@ def warp(images: Tensor, inside: Tensor, matrices: Tensor) -> tuple[Tensor, Tens
         return moved, (warp_perspective(inside, matrices, shape) > 0.999).to(images.dtype)
 
 
-def _warp_pair(pair: Batch, matrix: Tensor | None) -> dict[str, Tensor]:
+def _warp_pair(pair: Pairs, matrix: Tensor | None) -> WarpedPairs:
     """On 8-bit pixels OpenCV takes a tenth of `warp`'s time, so a loader's worker can do it."""
-    height, width = pair["real"].shape[1:]
+    height, width = pair.real.shape[2:]
     if matrix is None:
-        return {
-            "real": pair["real"],
-            "coarse": pair["coarse"],
-            "inside": torch.ones(1, height, width, dtype=torch.bool),
-        }
+        return pair.convert(WarpedPairs, inside=torch.ones(1, 1, height, width, dtype=torch.bool))
     moved = partial(cv2.warpPerspective, M=matrix.double().numpy(), dsize=(width, height))
-    views = {"inside": torch.from_numpy(moved(np.full((height, width), 255, np.uint8)) == 255)[None]}
-    for half in ("real", "coarse"):  # bilinear weights would blur the hard edges that the bridge is there to learn
-        pixels = moved(pair[half].movedim(0, -1).numpy(), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
-        views[half] = torch.from_numpy(pixels).movedim(-1, 0)
-    return views
+    inside = torch.from_numpy(moved(np.full((height, width), 255, np.uint8)) == 255)
+    # Bicubic, since bilinear weights would blur the hard edges that the bridge is there to learn.
+    bicubic = partial(moved, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    real, coarse = (
+        torch.from_numpy(bicubic(x[0].movedim(0, -1).numpy())).movedim(-1, 0) for x in (pair.real, pair.coarse)
+    )
+    return pair.convert(WarpedPairs, real=real[None], coarse=coarse[None], inside=inside[None, None])

@@ -7,17 +7,18 @@ from pathlib import Path
 import torch
 from jsonargparse.typing import PositiveInt
 
+from c2r.data.batches import Pairs
 from c2r.data.datamodule import ShardDataModule
 from c2r.data.samples import looks_of
 from c2r.data.seeds import derive_seed, pick_look
 from c2r.data.shards import Sample, Split
-from c2r.data.stream import Batch, Examples
+from c2r.data.stream import Examples
 from c2r.errors import UserError
 from c2r.media.frames import crop, decode_png
 
 
 class PairDataModule(ShardDataModule):
-    """Streams `real` and `coarse`, both uint8 (batch, 3, height, width), with each pair's `look` and `seed`."""
+    """Streams `Pairs`."""
 
     def __init__(
         self,
@@ -44,7 +45,7 @@ class PairDataModule(ShardDataModule):
         """
         super().__init__(path, ("pairs",), batch_size, num_workers, seed, global_batch_size)
         self.size, self.max_images = size, max_images
-        self.augment: dict[Split, Callable[[Batch], Batch]] = {}
+        self.augment: dict[Split, Callable[[Pairs], Pairs]] = {}
         """What the workers do to each pair of a split. `R2CBridge` sets it."""
         self.looks: list[str] = looks or self.index["looks"]
         if unknown := sorted(set(self.looks) - set(self.index["looks"])):
@@ -58,13 +59,14 @@ class PairDataModule(ShardDataModule):
 
     def examples(self, split: Split) -> Examples:
         examples = super().examples(split)
-        examples.decode = partial(self.decode, augment=self.augment.get(split, dict))
+        examples.decode = partial(self.decode, augment=self.augment.get(split))
         return examples
 
-    def decode(self, sample: Sample, seed: int, augment: Callable[[Batch], Batch] = dict) -> Batch:
+    def decode(self, sample: Sample, seed: int, augment: Callable[[Pairs], Pairs] | None = None) -> Pairs:
         look = pick_look([look for look in self.looks if f"look.{look}.png" in sample] or self.looks, seed)
         real, coarse = (
-            torch.from_numpy(crop(decode_png(sample[name]), self.size)).permute(2, 0, 1)
+            torch.from_numpy(crop(decode_png(sample[name]), self.size)).permute(2, 0, 1)[None]
             for name in ("real.png", f"look.{look}.png")
         )
-        return augment({"real": real, "coarse": coarse, "look": look, "seed": seed})
+        pair = Pairs(real=real, coarse=coarse, look=[look], seed=torch.tensor([seed]))
+        return augment(pair) if augment else pair

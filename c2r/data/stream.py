@@ -2,22 +2,20 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 from torch.utils.data import Dataset, IterableDataset, get_worker_info
 
 from c2r.console import say
+from c2r.data.batches import Batch, collate
 from c2r.data.seeds import derive_seed, pick
 from c2r.data.shards import DamagedSample, Sample, ShardReader
 from c2r.errors import UserError
 
 MAX_DAMAGED_IN_A_ROW = 10
-
-Batch = dict[str, Any]
 
 
 @lru_cache(maxsize=2)
@@ -30,15 +28,11 @@ def sample_seed(seed: int, epoch: int, number: int) -> int:
     return derive_seed(seed, epoch, number)
 
 
-class Examples(Dataset):
+class Examples[B: Batch](Dataset):
     """Decoded samples by position in the stream. Past the end, the next epoch starts in a new order."""
 
     def __init__(
-        self,
-        reader: ShardReader,
-        decode: Callable[[Sample, int], Batch],
-        seed: int,
-        usable: Sequence[int] | None = None,
+        self, reader: ShardReader, decode: Callable[[Sample, int], B], seed: int, usable: Sequence[int] | None = None
     ) -> None:
         """`usable` has the numbers of the samples to draw from, if not all."""
         self.reader, self.decode, self.seed = reader, decode, seed
@@ -47,7 +41,7 @@ class Examples(Dataset):
     def __len__(self) -> int:
         return len(self.usable)
 
-    def __getitem__(self, position: int) -> Batch:
+    def __getitem__(self, position: int) -> B:
         """A damaged sample gives its place to another, chosen by its seed, so that all ranks stay in step."""
         epoch, offset = divmod(position, len(self))
         number = self.usable[int(_permutation(derive_seed(self.seed, epoch), len(self))[offset])]
@@ -55,22 +49,22 @@ class Examples(Dataset):
         for num_skipped in range(MAX_DAMAGED_IN_A_ROW):
             try:
                 with self.reader.decoding(number) as sample:
-                    return {**self.decode(sample, seed), "seed": seed, "num_skipped": num_skipped}
+                    return replace(self.decode(sample, seed), num_skipped=torch.tensor([num_skipped]))
             except DamagedSample as error:
                 say(f"Skipped: {error}")
                 number, last_error = self.usable[pick(len(self), seed, num_skipped)], error
         raise UserError(f"{MAX_DAMAGED_IN_A_ROW} samples in a row are unreadable. {last_error}")
 
-    def first(self, count: int, key: str) -> Tensor:
-        """Stack one tensor of the first `count` examples, or of all if there are fewer."""
-        return torch.stack([self[position][key] for position in range(min(len(self), count))])
+    def first(self, count: int) -> B:
+        """Return the first `count` examples as a batch, or all if there are fewer."""
+        return collate([self[position] for position in range(min(len(self), count))])
 
 
 class Mixed(Examples):
     """Examples of which a share, chosen by their seeds, give their place to one from another set."""
 
-    def __init__(self, own: Examples, other: Examples, share: float) -> None:
-        super().__init__(own.reader, own.decode, own.seed, own.usable)
+    def __init__(self, main: Examples, other: Examples, share: float) -> None:
+        super().__init__(main.reader, main.decode, main.seed, main.usable)
         self.other, self.share = other, share
 
     def __getitem__(self, position: int) -> Batch:

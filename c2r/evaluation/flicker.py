@@ -13,8 +13,8 @@ from c2r.data.pairs import PairDataModule
 from c2r.errors import UserError
 from c2r.evaluation import paper
 from c2r.evaluation.fidelity import FIDELITY_COLUMNS, fidelity
-from c2r.evaluation.reports.intervals import estimate
-from c2r.evaluation.reports.pages import Showing, showing, write_results
+from c2r.evaluation.reports.intervals import by_metric, estimate
+from c2r.evaluation.reports.pages import VideoGrid, video_grid, write_results
 from c2r.evaluation.reports.tables import Column, Table
 from c2r.evaluation.videos import Cut, VideoSet
 from c2r.exports.bridge import load_bridge
@@ -28,7 +28,7 @@ from c2r.runtime.precision import best_device
 from c2r.runtime.tensors import to_frames, to_tensor
 
 TRUE_COARSE = "true coarse"
-NUM_SHOWN, MAX_PAIRS = 12, 1000
+NUM_PREVIEWS, MAX_PAIRS = 12, 1000
 COLUMNS = [
     Column("perceptual_flicker", "perceptual flicker ↓"),
     Column("smoothed_flicker", "smoothed flicker ↓"),
@@ -36,13 +36,12 @@ COLUMNS = [
     Column("boundary_dice", "boundary Dice ↑"),
 ]
 
-
-type Twins = tuple[str, Frames, Frames | None]
+type VideoPair = tuple[str, Frames, Frames | None]
 """A real video's title, its frames and, if it is known, its true coarse video."""
 
 
 def name_bridges(folders: Sequence[Path]) -> dict[str, Path]:
-    """Name each by the fewest last parts of its path that tell them all apart."""
+    """Name the bridges by the shortest path suffixes that are all different."""
     paths = list(dict.fromkeys(folder.resolve() for folder in folders))
     for depth in itertools.count(1):
         names = ["/".join(path.parts[-depth:]) for path in paths]
@@ -52,11 +51,11 @@ def name_bridges(folders: Sequence[Path]) -> dict[str, Path]:
 
 
 def held_out_pairs(shards: str | Path, look: str, size: Size) -> Iterator[tuple[Frames, Frames]]:
-    """Yield the real and the coarse half of the test pairs, or else of the validation pairs, as clips of one frame."""
+    """Yield the real and the coarse image of the test pairs, or else of the validation pairs, as clips of one frame."""
     data = PairDataModule(shards, size, 1, [look])
     examples = data.examples("test" if data.usable("test") else "val")
     for example in (examples[position] for position in range(min(len(examples), MAX_PAIRS))):
-        yield to_frames(example["real"][None]), to_frames(example["coarse"][None])
+        yield to_frames(example.real), to_frames(example.coarse)
 
 
 class FlickerTable:
@@ -72,36 +71,42 @@ class FlickerTable:
         for name, bridge in self.bridges.items():
             if self.look not in bridge.looks:
                 raise UserError(f"{bridges[name]} has no look '{self.look}'; choose from {', '.join(bridge.looks)}.")
-        finder = choose_flow(flow)
+        estimator = choose_flow(flow)
         self.perceptual = Perceptual(vgg).to(self.device)
-        metrics = (PerceptualFlicker(self.perceptual), SmoothedFlicker(), MotionError(finder), BoundaryDice(finder))
-        self.metrics = {key: metric.to(self.device) for key, metric in zip(paper.MEASURES, metrics, strict=True)}
+        metrics = (
+            PerceptualFlicker(self.perceptual),
+            SmoothedFlicker(),
+            MotionError(estimator),
+            BoundaryDice(estimator),
+        )
+        self.metrics = {column.key: metric.to(self.device) for column, metric in zip(COLUMNS, metrics, strict=True)}
 
-    def filtered(self, title: str, real: Frames) -> Twins:
+    def with_true_coarse(self, title: str, real: Frames) -> VideoPair:
         """Add the true coarse video, if the look is one of the built-in filters."""
         return title, real, LOOKS[self.look].video(real) if self.look in LOOKS else None
 
-    def read(self, videos: VideoSet, cut: Cut) -> Iterator[Twins]:
-        """Yield what `write` takes."""
-        return itertools.starmap(self.filtered, videos.read(cut, min_frames=2))
+    def read(self, videos: VideoSet, cut: Cut) -> Iterator[VideoPair]:
+        """Yield the videos for `write`."""
+        return itertools.starmap(self.with_true_coarse, videos.read(cut, min_frames=2))
 
-    def write(self, videos: Iterable[Twins], cut: Cut, pairs: str | Path | None, output: Path) -> None:
-        """Score, print, and write `flicker.*` in `output`. Fidelity is taken on `pairs` or else on the twins."""
-        scores: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-        shown: list[Showing] = []
+    def write(self, videos: Iterable[VideoPair], cut: Cut, pairs: str | Path | None, output: Path) -> None:
+        """Score, print, and write `flicker.*` in `output`. Fidelity uses `pairs`, or else the true coarse videos."""
+        records: dict[str, list[dict[str, float]]] = defaultdict(list)
+        grids: list[VideoGrid] = []
         for real, coarse in held_out_pairs(pairs, self.look, cut.size) if pairs else ():
-            for name, pseudo in self._draw(real).items():
-                _append(scores[name], fidelity(pseudo, coarse, self.perceptual))
-        for title, real, twin in videos:
-            made, reference = self._draw(real), Clip(to_tensor(real, torch.device("cpu")))
-            true = {} if twin is None else {TRUE_COARSE: twin}
-            for name, frames in (made | true).items():
+            for name, frames in self._coarsen(real).items():
+                records[name].append(fidelity(frames, coarse, self.perceptual))
+        for title, real, true_coarse in videos:
+            pseudo, reference = self._coarsen(real), Clip(to_tensor(real, torch.device("cpu")))
+            true = {} if true_coarse is None else {TRUE_COARSE: true_coarse}
+            for name, frames in (pseudo | true).items():
                 clip = Clip(to_tensor(frames, torch.device("cpu")))
-                _append(scores[name], {key: metric.score(clip, reference) for key, metric in self.metrics.items()})
-                if true and name in made and not pairs:
-                    _append(scores[name], fidelity(frames, true[TRUE_COARSE], self.perceptual))
-            if len(shown) < NUM_SHOWN:
-                shown.append(showing(title, {"real video": real} | true | made, cut.fps))
+                records[name].append({key: metric.score(clip, reference) for key, metric in self.metrics.items()})
+                if true and name in pseudo and not pairs:
+                    records[name].append(fidelity(frames, true[TRUE_COARSE], self.perceptual))
+            if len(grids) < NUM_PREVIEWS:
+                grids.append(video_grid(title, {"real video": real} | true | pseudo, cut.fps))
+        scores = {name: by_metric(rows) for name, rows in records.items()}
         results = {name: {key: estimate(values) for key, values in row.items()} for name, row in scores.items()}
         first = scores[next(iter(self.bridges))]
         notes = [
@@ -113,9 +118,11 @@ class FlickerTable:
         if len(set(steps.values())) > 1:
             notes.append(f"They trained for unequal steps: {', '.join(f'{name} {n}' for name, n in steps.items())}.")
         table = Table(f"Flicker in the look {self.look}", "bridge", COLUMNS + FIDELITY_COLUMNS, results, notes)
-        write_results(output / "flicker", results, [self._beside_the_paper(table), *self._paired(scores)], shown)
+        write_results(
+            output / "flicker", results, [self._with_paper_columns(table), *self._paired_differences(scores)], grids
+        )
 
-    def _draw(self, real: Frames) -> dict[str, Frames]:
+    def _coarsen(self, real: Frames) -> dict[str, Frames]:
         pixels = to_tensor(real, self.device)
         return {name: to_frames(bridge(pixels, self.look)) for name, bridge in self.bridges.items()}
 
@@ -125,7 +132,7 @@ class FlickerTable:
         where = f"on {count} held-out pairs of {pairs}" if pairs else "against the true coarse videos"
         return f"PSNR and LPIPS are fidelity, {where}: without it, a constant picture would win on flicker."
 
-    def _beside_the_paper(self, table: Table) -> Table:
+    def _with_paper_columns(self, table: Table) -> Table:
         rows = {name: row for name, bridge in self.bridges.items() if (row := paper.row_of(bridge.recipe))}
         if not rows:
             return table
@@ -137,15 +144,15 @@ class FlickerTable:
         ]
         if len(set(rows.values())) > 2:
             taus = []
-            for ours, theirs in zip(COLUMNS, columns, strict=True):
-                means = [getattr(table.rows[name][ours.key], "mean") for name in rows]  # noqa: B009
-                tau = kendalltau(means, [reported[name][theirs.key] for name in rows]).statistic
-                taus.append(f"{ours.title[:-2]} {tau:+.2f}")
+            for column, paper_column in zip(COLUMNS, columns, strict=True):
+                means = [getattr(table.rows[name][column.key], "mean") for name in rows]  # noqa: B009
+                tau = kendalltau(means, [reported[name][paper_column.key] for name in rows]).statistic
+                taus.append(f"{column.title[:-2]} {tau:+.2f}")
             notes.append(f"Agreement of the two orderings (Kendall's τ, from -1 to +1): {', '.join(taus)}.")
         cells = {name: {**row, **reported.get(name, {})} for name, row in table.rows.items()}
         return Table(table.title, table.heading, [*table.columns, *columns], cells, table.notes + notes)
 
-    def _paired(self, scores: Mapping[str, Mapping[str, list[float]]]) -> list[Table]:
+    def _paired_differences(self, scores: Mapping[str, Mapping[str, list[float]]]) -> list[Table]:
         chosen = (name for name, bridge in self.bridges.items() if paper.row_of(bridge.recipe) == paper.CHOSEN)
         baseline = next(chosen, next(iter(self.bridges)))
         rows = {
@@ -156,8 +163,3 @@ class FlickerTable:
         note = "Videos differ more than bridges do. These intervals cancel that. They do not cover training seeds."
         title = f"Difference from {baseline}, video by video"
         return [Table(title, "bridge", COLUMNS + FIDELITY_COLUMNS, rows, [note], is_signed=True)] if rows else []
-
-
-def _append(lists: dict[str, list[float]], values: Mapping[str, float]) -> None:
-    for key, value in values.items():
-        lists[key].append(value)

@@ -66,11 +66,11 @@ class PairExport:
         for position in progress(range(count), "Exporting", count):
             clip, names = examples[position], [f"{kind}/{position:06d}.mp4" for kind in ("real", "coarse")]
             if not (work / names[1]).exists():
-                real = to_frames(clips.video(clip["yuv"]))
-                pseudo = coarsen(coarsener, real, pick_look(looks, clip["seed"]), clips.fps)
+                real = to_frames(clips.video(clip.yuv[0]))
+                pseudo = coarsen(coarsener, real, pick_look(looks, int(clip.seed)), clips.fps)
                 write_video(work / names[0], real, clips.fps)
                 write_video(work / names[1], (resize(frame, self.size) for frame in pseudo), clips.fps)
-            caption = clip["caption"].strip() if self.trainer == "vace" else ""
+            caption = clip.caption[0].strip() if self.trainer == "vace" else ""
             num_bare += self.trainer == "vace" and not (caption or self.prompt)
             rows.append((*names, caption or self.prompt or INSTRUCTION))  # the trainers read an empty one as NaN
         if num_bare:

@@ -12,8 +12,8 @@ from lightning import Callback
 from torch import Tensor, nn
 from transformers import AutoModelForTextEncoding, AutoTokenizer
 
+from c2r.data.batches import Clips
 from c2r.data.seeds import generator_for
-from c2r.data.stream import Batch
 from c2r.errors import UserError
 from c2r.exports.format import licences, write_export
 from c2r.exports.tensor_names import stable_parameters
@@ -77,7 +77,7 @@ def expert_config(
     return blocks | ends | {"ffn_dim": ffn_dim, "freq_dim": 64}
 
 
-class PriorRecipe(Trainable):
+class PriorRecipe(Trainable[Clips]):
     """Fits a codec, trains two experts by rectified flow, and exports an ordinary diffusers folder."""
 
     run_name = "prior"
@@ -157,7 +157,7 @@ class PriorRecipe(Trainable):
         super().setup(stage)
         if stage == "fit":  # on a resume, the checkpoint's codec then replaces this one
             settings = self.codec_settings
-            videos = self.data.video(self.data.examples("train").first(settings.num_clips, "yuv"))
+            videos = self.data.video(self.data.examples("train").first(settings.num_clips).yuv)
             self.codec.fit(to_vae_input(videos), settings.whitening, settings.deviation, settings.noise)
 
     def place(self, placement: Placement) -> None:
@@ -174,17 +174,17 @@ class PriorRecipe(Trainable):
         bridge = stable_parameters(self.pseudo_coarse.coarsener) if self.pseudo_coarse else ()
         return fingerprint([self.prior.text_encoder.get_input_embeddings().weight[:256], *bridge])
 
-    def losses(self, batch: Batch) -> dict[str, Tensor]:
-        latents, text = self.prior.encode_video(batch["video"]), self.prior.encode_text(batch["caption"])
-        seeds, hints = batch["seed"].tolist(), latents
+    def losses(self, batch: Clips) -> dict[str, Tensor]:
+        latents, text = self.prior.encode_video(batch.video), self.prior.encode_text(batch.caption)
+        seeds, hints = batch.seed.tolist(), latents
         if self.pseudo_coarse:
-            hints = HINT_GAIN * self.codec.blocks(to_vae_input(self.pseudo_coarse(batch["video"]))).movedim(-1, 1)
+            hints = HINT_GAIN * self.codec.blocks(to_vae_input(self.pseudo_coarse(batch.video))).movedim(-1, 1)
         with self.hint.applied(self.prior, hints, seeds):
             losses, estimate = self.flow.score(latents, text, seeds, self.global_step if self.training else None)
         if self.codec.refining is None:
             return losses
         some = slice(self.codec_settings.num_refined_clips)
-        refiner = self._refiner_loss(batch["video"][some], latents[some], estimate[some], seeds[some])
+        refiner = self._refiner_loss(batch.video[some], latents[some], estimate[some], seeds[some])
         return losses | {"loss": losses["loss"] + refiner, "refiner": refiner}
 
     def _refiner_loss(self, video: Tensor, latents: Tensor, estimate: Tensor, seeds: list[int]) -> Tensor:
@@ -198,14 +198,14 @@ class PriorRecipe(Trainable):
             loss = loss + self.codec_settings.lpips * self.perceptual(decoded[:1, frame], real[:1, frame]).mean()
         return loss
 
-    def predict_step(self, batch: Batch) -> Tensor:
+    def predict_step(self, batch: Clips) -> Tensor:
         """Return a video sampled from each caption."""
-        generators = [generator_for(seed, "sample") for seed in batch["seed"].tolist()]
-        text = self.prior.encode_text(batch["caption"])
+        generators = [generator_for(seed, "sample") for seed in batch.seed.tolist()]
+        text = self.prior.encode_text(batch.caption)
         return self.prior.sample(text, self.data.size, self.data.num_frames, self.sampling, generators)
 
-    def preview(self, batch: Batch) -> dict[str, Tensor]:
-        return {"real": batch["video"], "generated": self.predict_step(batch)}
+    def preview(self, batch: Clips) -> dict[str, Tensor]:
+        return {"real": batch.video, "generated": self.predict_step(batch)}
 
     def export(self, folder: Path) -> None:
         self.prior.pipeline.scheduler = self.prior.scheduler  # sampling may have shifted it

@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.utils.data import default_collate
 
 from c2r.data.augmentation import ControlAugmentation
+from c2r.data.batches import CachedClips, Clips, ConditionedClips
 from c2r.data.seeds import generator_for, pick_look
-from c2r.data.stream import Batch
 from c2r.errors import UserError
 from c2r.exports.model import save_model
 from c2r.media.frames import fit_size
@@ -35,7 +35,7 @@ from c2r.training.flow import RectifiedFlow
 from c2r.training.optimizer import Optimization
 
 
-class C2RAdapterModule(Trainable):
+class C2RAdapterModule(Trainable[Clips | CachedClips]):
     """Learns to recover a real clip from its pseudo-coarse twin. No paired video is involved."""
 
     conditioner: Conditioner
@@ -142,67 +142,68 @@ class C2RAdapterModule(Trainable):
         if not self.allow_other_prior:
             raise UserError(f"{refusal} or, if both have one VAE and text encoder, add --model.allow_other_prior true.")
         example, shape = self.data.examples("train")[0], self.conditioner.source.shape
-        if (len(example["latents"]), example["text"].shape[-1]) != (shape.latent_channels, shape.text_width):
+        if (example.latents.shape[1], example.text.shape[-1]) != (shape.latent_channels, shape.text_width):
             raise UserError(f"{refusal}, since its latents or its text do not fit this one.")
 
-    def condition(self, batch: Batch) -> Batch:
-        """Return `latents`, `control` and `text`: a cache's, or made now with a random look for each clip."""
-        seeds = batch["seed"].tolist()
-        if "video" in batch:
-            clips = zip(batch["video"], batch["caption"], seeds, strict=True)
-            made = [
-                self.conditioner(video, text, pick_look(self.conditioner.looks, seed)) for video, text, seed in clips
-            ]
-            for number in batch["is_paired"].nonzero().flatten().tolist() if "twin" in batch else ():
-                made[number]["coarse"] = batch["twin"][number]
-            batch = default_collate(made)
-        if "control" in batch:
+    def condition(self, batch: Clips | CachedClips) -> ConditionedClips:
+        """Compute what a cache has not already stored. Each real clip gets a random look."""
+        if isinstance(batch, ConditionedClips):
             return batch
-        coarse = batch["coarse"]
+        seeds = batch.seed.tolist()
+        if isinstance(batch, Clips):
+            looks = [pick_look(self.conditioner.looks, seed) for seed in seeds]
+            tensors = default_collate(list(map(self.conditioner, batch.video, batch.caption, looks)))
+            if batch.twin is not None:
+                tensors["coarse"][batch.is_paired] = batch.twin[batch.is_paired]
+            batch = batch.convert(CachedClips, **tensors)
+        coarse = self.coarse_frames(batch)
         if self.augmentation and self.training:
-            coarse = torch.stack([self.augmentation(*clip) for clip in zip(coarse, seeds, strict=True)])
-        return batch | {"coarse": coarse, "control": torch.stack([self.conditioner.control(clip) for clip in coarse])}
+            coarse = torch.stack(list(map(self.augmentation, coarse, seeds)))
+        return batch.convert(ConditionedClips, coarse=coarse, control=self._control(coarse))
 
-    def losses(self, batch: Batch) -> dict[str, Tensor]:
-        tensors, step = self.condition(batch), self.global_step if self.training else None
-        with apply_control(self.prior, self.adapters, tensors["control"]):
-            return self.flow.losses(tensors["latents"], tensors["text"], batch["seed"].tolist(), step)
+    def _control(self, coarse: Tensor) -> Tensor:
+        return torch.stack([self.conditioner.control(clip) for clip in coarse])
 
-    def predict_step(self, batch: Batch) -> Tensor:
+    def losses(self, batch: Clips | CachedClips) -> dict[str, Tensor]:
+        conditioned, step = self.condition(batch), self.global_step if self.training else None
+        with apply_control(self.prior, self.adapters, conditioned.control):
+            return self.flow.losses(conditioned.latents, conditioned.text, batch.seed.tolist(), step)
+
+    def predict_step(self, batch: Clips | CachedClips) -> Tensor:
         """Return a video generated from each clip's pseudo-control and caption."""
-        tensors = self.condition(batch)
-        control, size = tensors["control"], self._sampling_size()
+        conditioned = self.condition(batch)
+        control, size = conditioned.control, self._sampling_size()
         if size != tuple(self.data.size):
-            control = torch.stack([self.conditioner.control(c) for c in _resized(self.coarse_frames(tensors), size)])
-        generators = [generator_for(seed, "sample") for seed in batch["seed"].tolist()]
-        return self._model().sample(control, tensors["text"], self.sampling, generators, on_step=self.on_sampling_step)
+            control = self._control(_resized(self.coarse_frames(conditioned), size))
+        generators = [generator_for(seed, "sample") for seed in batch.seed.tolist()]
+        return self._model().sample(control, conditioned.text, self.sampling, generators, on_step=self.on_sampling_step)
 
     def _sampling_size(self) -> tuple[int, int]:
         """Return the size at which `c2r generate` would sample a training clip."""
         multiple = math.lcm(self.prior.shape.size_multiple, self.conditioner.encoder.spec.cell)
         return fit_size(self.data.size, math.prod(self.sampling.size or self.data.size), multiple)
 
-    def preview(self, batch: Batch) -> dict[str, Tensor]:
+    def preview(self, batch: Clips | CachedClips) -> dict[str, Tensor]:
         """An expert that is alone cannot sample, so it shows its estimate of the clip from one noise level."""
-        tensors = self.condition(batch) | {"seed": batch["seed"]}
+        conditioned = self.condition(batch)
         if self.expert:
             [expert] = self.prior.experts
-            with apply_control(self.prior, self.adapters, tensors["control"]):
-                latents = self.flow.denoised(expert, tensors["latents"], tensors["text"], batch["seed"].tolist())
+            with apply_control(self.prior, self.adapters, conditioned.control):
+                latents = self.flow.denoised(expert, conditioned.latents, conditioned.text, batch.seed.tolist())
             result = {"denoised": self.prior.decode_video(latents)}
         else:
-            result = {"generated": self.predict_step(tensors)}
-        real = batch["video"] if "video" in batch else self.prior.decode_video(tensors["latents"])
-        panels = {"control": self.coarse_frames(tensors), **result, "real": real}
+            result = {"generated": self.predict_step(conditioned)}
+        real = batch.video if isinstance(batch, Clips) else self.prior.decode_video(conditioned.latents)
+        panels = {"control": self.coarse_frames(conditioned), **result, "real": real}
         size = self.data.size if self.expert else self._sampling_size()
         return {name: _resized(clips, size) for name, clips in panels.items()}
 
-    def coarse_frames(self, tensors: Batch) -> Tensor:
-        """Return the pseudo-coarse clips of a conditioned batch. Where a cache kept only their features, draw those."""
-        if "coarse" in tensors:
-            return tensors["coarse"]
-        assert self.conditioner.coarsener is not None  # only a bridge makes a cache
-        return torch.stack([decode_features(self.conditioner.coarsener.decoder, clip) for clip in tensors["control"]])
+    def coarse_frames(self, batch: CachedClips) -> Tensor:
+        """Return the pseudo-coarse clips. If a cache kept only their features, decode those."""
+        if batch.coarse is not None:
+            return batch.coarse
+        assert isinstance(batch, ConditionedClips) and self.conditioner.coarsener  # only a bridge makes a cache
+        return torch.stack([decode_features(self.conditioner.coarsener.decoder, clip) for clip in batch.control])
 
     def export(self, folder: Path) -> None:
         save_model(folder, self._model(), self.conditioner.source, self.conditioner.licences, self.bundle_prior)

@@ -10,8 +10,8 @@ from lightning.pytorch.callbacks import Timer
 from torch import Tensor
 from torch.optim import Optimizer
 
+from c2r.data.batches import Batch
 from c2r.data.batching import require_length
-from c2r.data.stream import Batch
 from c2r.exports.tensor_names import checkpoint_from_stable, checkpoint_to_stable
 from c2r.files import require_vacant, require_writable
 from c2r.runtime.placement import Placement
@@ -27,7 +27,7 @@ from c2r.training.strategies import FrozenFSDP, prepare_trainer
 _IF_NOT_FINITE = "lower the learning rate, and give the last checkpoint as --ckpt_path"
 
 
-class Trainable(LightningModule, ABC):
+class Trainable[B: Batch](LightningModule, ABC):
     """A module whose tree holds only what trains, so that checkpoints and DDP never see the rest."""
 
     run_name = "lightning_logs"
@@ -62,11 +62,11 @@ class Trainable(LightningModule, ABC):
         """Put what is frozen on the device, since Lightning moves only the module's tree."""
 
     @abstractmethod
-    def losses(self, batch: Batch) -> dict[str, Tensor]:
+    def losses(self, batch: B) -> dict[str, Tensor]:
         """Return the `loss`, and any other scalars to log."""
 
     @abstractmethod
-    def preview(self, batch: Batch) -> dict[str, Tensor]:
+    def preview(self, batch: B) -> dict[str, Tensor]:
         """Return named uint8 images or clips, one for each sample, to be shown side by side."""
 
     @abstractmethod
@@ -105,21 +105,21 @@ class Trainable(LightningModule, ABC):
     def configure_callbacks(self) -> list[Callback]:
         return [Monitor(), Previews()]
 
-    def training_step(self, batch: Batch) -> dict[str, Any]:
+    def training_step(self, batch: B) -> dict[str, Any]:
         losses = self.losses(batch)
         terms = {name: value.detach() for name, value in losses.items()}
         self.log_dict({f"train/{name}": value for name, value in terms.items()}, logger=False)  # `Monitor` writes them
         return {"loss": spread_if_not_finite(losses["loss"]), "terms": terms}
 
-    def validation_step(self, batch: Batch) -> None:
+    def validation_step(self, batch: B) -> None:
         self._score(batch, "val")
 
-    def test_step(self, batch: Batch) -> None:
+    def test_step(self, batch: B) -> None:
         self._score(batch, "test")
 
-    def _score(self, batch: Batch, split: str) -> None:
+    def _score(self, batch: B, split: str) -> None:
         losses = {f"{split}/{name}": value for name, value in self.losses(batch).items()}
-        self.log_dict(losses, batch_size=len(batch["seed"]), sync_dist=True)
+        self.log_dict(losses, batch_size=len(batch), sync_dist=True)
 
     def configure_optimizers(self) -> Optimizer:
         return self.optimization.build(p for p in self.parameters() if p.requires_grad)

@@ -9,14 +9,12 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from lightning.pytorch.utilities import move_data_to_device
 from torch import Tensor
-from torch.utils.data import default_collate
 
+from c2r.data.batches import Pairs, WarpedPairs, collate
 from c2r.data.homography import Homography, warp
 from c2r.data.pairs import PairDataModule
 from c2r.data.shards import SPLITS, Split
-from c2r.data.stream import Batch
 from c2r.errors import UserError
 from c2r.exports.bridge import load_bridge, load_decoder, save_bridge
 from c2r.exports.tensor_names import stable_parameters
@@ -60,7 +58,7 @@ class BridgeLoss:
     consistency: float = 0.0
 
 
-class R2CBridge(Trainable):
+class R2CBridge(Trainable[Pairs]):
     """Learns to predict, from a real image, the DINO features of its coarse twin.
 
     With f the bridge, E the frozen encoder, D the frozen decoder and (r, c) a pair under one homography:
@@ -153,25 +151,21 @@ class R2CBridge(Trainable):
     def _fit_palettes(self) -> None:
         for look, palette in zip(self.bridge.looks, self.bridge.palettes, strict=True):
             examples = PairDataModule(self.data.path, self.data.size, 1, [look]).examples("train")
-            palette.copy_(
-                load_plugin("aids", "fit_palette")(examples.first(NUM_PALETTE_IMAGES, "coarse"), len(palette))
-            )
+            palette.copy_(load_plugin("aids", "fit_palette")(examples.first(NUM_PALETTE_IMAGES).coarse, len(palette)))
 
-    def augmentation(self, split: Split) -> Callable[[Batch], Batch]:
+    def augmentation(self, split: Split) -> Callable[[Pairs], WarpedPairs]:
         """Return what is done to each pair. It holds no network, since the loader's workers run it."""
         homography = self.homography if split == "train" else Homography(strength=0)
         return partial(homography.views, twice=bool(self.weights.consistency))
 
-    def losses(self, batch: Batch) -> dict[str, Tensor]:
-        if "inside" not in batch:  # from a loader of the user's own
-            halves = zip(batch["real"].cpu(), batch["coarse"].cpu(), batch["seed"].tolist(), strict=True)
+    def losses(self, batch: Pairs) -> dict[str, Tensor]:
+        if not isinstance(batch, WarpedPairs):  # from a user's own loader, whose workers have not augmented it
             augment = self.augmentation("train" if self.training else "val")
-            pairs = [augment({"real": real, "coarse": coarse, "seed": seed}) for real, coarse, seed in halves]
-            batch = batch | move_data_to_device(default_collate(pairs), batch["real"].device)
-        views = ["", "next_"] if "move" in batch else [""]
-        real, coarse, inside = (torch.cat([batch[v + name] for v in views]) for name in ("real", "coarse", "inside"))
-        features = self.bridge(to_unit(real), list(batch["look"]) * len(views))
-        return self.compare(features, self.decoder(features), to_unit(coarse), inside.float(), batch.get("move"))
+            batch = collate([augment(batch[n : n + 1].to("cpu")) for n in range(len(batch))]).to(batch.real.device)
+        views = [batch] if batch.next_view is None else [batch, batch.next_view]
+        real, coarse, inside = map(torch.cat, zip(*((v.real, v.coarse, v.inside) for v in views), strict=True))
+        features = self.bridge(to_unit(real), batch.look * len(views))
+        return self.compare(features, self.decoder(features), to_unit(coarse), inside.float(), batch.move)
 
     def compare(
         self, features: Tensor, pixels: Tensor, coarse: Tensor, inside: Tensor, moves: Tensor | None = None
@@ -198,13 +192,13 @@ class R2CBridge(Trainable):
         total = torch.stack([getattr(self.weights, name) * term for name, term in terms.items()]).sum()
         return {"loss": total, **terms}
 
-    def predict_step(self, batch: Batch) -> Tensor:
+    def predict_step(self, batch: Pairs) -> Tensor:
         """Return the pseudo-coarse twin of each real image."""
         coarsener = Coarsener(self.bridge, self.decoder, self.data.size)
-        return torch.cat([coarsener(real[None], look) for real, look in zip(batch["real"], batch["look"], strict=True)])
+        return torch.cat([coarsener(real[None], look) for real, look in zip(batch.real, batch.look, strict=True)])
 
-    def preview(self, batch: Batch) -> dict[str, Tensor]:
-        return {"real": batch["real"], "pseudo-coarse": self.predict_step(batch), "coarse": batch["coarse"]}
+    def preview(self, batch: Pairs) -> dict[str, Tensor]:
+        return {"real": batch.real, "pseudo-coarse": self.predict_step(batch), "coarse": batch.coarse}
 
     def export(self, folder: Path) -> None:
         if self.base:

@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from c2r.data.batches import Pairs
 from c2r.data.seeds import generator_for
-from c2r.data.stream import Batch
 from c2r.exports.bridge import save_decoder
 from c2r.exports.format import licences
 from c2r.models.decoder import ConvDecoder
@@ -19,7 +19,7 @@ from c2r.training.base import Trainable
 from c2r.training.optimizer import Optimization
 
 
-class DecoderRecipe(Trainable):
+class DecoderRecipe(Trainable[Pairs]):
     """Learns to draw the coarse half of each pair from its frozen DINO features, with an L1 loss."""
 
     run_name = "decoder"
@@ -56,20 +56,20 @@ class DecoderRecipe(Trainable):
     def identity(self) -> Any:
         return self.decoder.encoder["fingerprint"]
 
-    def losses(self, batch: Batch) -> dict[str, Tensor]:
-        features = self.encoder.control_features(batch["coarse"])
+    def losses(self, batch: Pairs) -> dict[str, Tensor]:
+        features = self.encoder.control_features(batch.coarse)
         if self.training and self.feature_noise:
-            generators = [generator_for(seed, "noise") for seed in batch["seed"].tolist()]
+            generators = [generator_for(seed, "noise") for seed in batch.seed.tolist()]
             noise = [torch.rand((), generator=g) * torch.randn(features.shape[1:], generator=g) for g in generators]
             features = features + self.feature_noise * torch.stack(noise).to(features)
-        return {"loss": F.l1_loss(self.decoder(features), to_unit(batch["coarse"]))}
+        return {"loss": F.l1_loss(self.decoder(features), to_unit(batch.coarse))}
 
-    def predict_step(self, batch: Batch) -> Tensor:
+    def predict_step(self, batch: Pairs) -> Tensor:
         """Return each coarse image as decoded from its features."""
-        return to_uint8(self.decoder(self.encoder.control_features(batch["coarse"])))
+        return to_uint8(self.decoder(self.encoder.control_features(batch.coarse)))
 
-    def preview(self, batch: Batch) -> dict[str, Tensor]:
-        return {"coarse": batch["coarse"], "decoded": self.predict_step(batch)}
+    def preview(self, batch: Pairs) -> dict[str, Tensor]:
+        return {"coarse": batch.coarse, "decoded": self.predict_step(batch)}
 
     def export(self, folder: Path) -> None:
         save_decoder(self.decoder, folder)

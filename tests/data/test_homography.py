@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from kornia.geometry.linalg import transform_points
 
+from c2r.data.batches import Pairs
 from c2r.data.homography import Homography
 
 WIDTH, HEIGHT = 48, 32
@@ -18,32 +19,34 @@ def coordinates():
 
 
 def pair(seed):
-    return {"real": coordinates(), "coarse": 255 - coordinates(), "seed": seed}
+    return Pairs(real=coordinates()[None], coarse=255 - coordinates()[None], look=["a"], seed=torch.tensor([seed]))
 
 
-@given(seeds, strengths, st.sampled_from(["", "next_"]))
-def test_a_pair_stays_aligned(seed, strength, view):
+@given(seeds, strengths, st.booleans())
+def test_a_pair_stays_aligned(seed, strength, is_next):
     views = Homography(strength).views(pair(seed), twice=True)
-    assert (views[f"{view}real"].int() + views[f"{view}coarse"] - 255).abs().max() <= 1
-    assert not torch.equal(views[f"{view}real"], coordinates())
+    view = views.next_view if is_next else views
+    assert (view.real[0].int() + view.coarse[0] - 255).abs().max() <= 1
+    assert not torch.equal(view.real[0], coordinates())
 
 
-@given(seeds, strengths, st.sampled_from(["", "next_"]))
-def test_the_mask_marks_exactly_the_pixels_that_lie_in_the_source(seed, strength, view):
+@given(seeds, strengths, st.booleans())
+def test_the_mask_marks_exactly_the_pixels_that_lie_in_the_source(seed, strength, is_next):
     homography = Homography(strength)
     views, matrix = homography.views(pair(seed), twice=True), homography.matrices([seed], WIDTH, HEIGHT)
-    matrix = views["move"] @ matrix if view else matrix
+    matrix = views.move @ matrix if is_next else matrix
+    view = views.next_view if is_next else views
     origins = transform_points(matrix.inverse(), coordinates()[:2].flatten(1).T[None] / 5)[0]
     margin = torch.minimum(origins, torch.tensor([WIDTH - 1, HEIGHT - 1]) - origins).amin(1)
-    inside = views[f"{view}inside"].flatten()
+    inside = view.inside[0].flatten()
     assert inside[margin > 0.01].all()
     assert not inside[margin < -0.01].any()
-    assert (views[f"{view}real"][:2].flatten(1).T / 5 - origins)[inside].abs().max() < 0.2
+    assert (view.real[0][:2].flatten(1).T / 5 - origins)[inside].abs().max() < 0.2
 
 
 def test_strength_zero_changes_nothing():
     views = Homography(0).views(pair(1))
-    assert all(torch.equal(views[half], pair(1)[half]) for half in ("real", "coarse")) and views["inside"].all()
+    assert torch.equal(views.real, pair(1).real) and torch.equal(views.coarse, pair(1).coarse) and views.inside.all()
 
 
 @pytest.mark.parametrize("strength", [0.5, 1, 2])

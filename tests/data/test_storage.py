@@ -53,7 +53,7 @@ def server(root, monkeypatch):
 def videos(path, workers=0, count=6, position=0):
     module = ClipDataModule(path, tiny.SIZE, 5, 2, num_workers=workers)
     module.load_state_dict({"step": 0, "position": position})
-    return torch.cat([batch["yuv"] for batch in itertools.islice(module.train_dataloader(), count)])
+    return torch.cat([batch.yuv for batch in itertools.islice(module.train_dataloader(), count)])
 
 
 @pytest.mark.parametrize("workers", [0, 2])

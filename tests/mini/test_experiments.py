@@ -15,9 +15,8 @@ from c2r.evaluation import paper
 from c2r.files import shipped
 from c2r.media.reader import read_frames
 from c2r.mini.experiments import controls
+from c2r.mini.experiments.datasets import Footage, World
 from c2r.mini.experiments.flicker import PAPER_RECIPES
-from c2r.mini.experiments.footage import Footage
-from c2r.mini.experiments.world import World
 from c2r.mini.world.scene import Scene, Shot
 from c2r.prepare.editors.filters import LOOKS
 from c2r.runtime.placement import Placement
@@ -136,8 +135,8 @@ def test_uneven_twins_differ_from_the_filters_by_a_little_and_repeatably(root, t
         settings = ["recipe=uneven-pairs", f"unevenness={unevenness}", "fps=1", "looks=[flat-coarse]"]
         assert main(tiny.prepare("pairs-filters", root / "footage", tmp_path / name, *settings)) == 0
         examples = PairDataModule(tmp_path / name, tiny.SIZE, 1).examples("train")
-        twins[name] = examples.first(5, "coarse").float()
-    exact = LOOKS["flat-coarse"].video(examples.first(5, "real").movedim(1, -1).numpy())
+        twins[name] = examples.first(5).coarse.float()
+    exact = LOOKS["flat-coarse"].video(examples.first(5).real.movedim(1, -1).numpy())
     assert torch.equal(twins["none"], torch.from_numpy(exact).movedim(-1, 1).float())
     assert torch.equal(twins["some"], twins["again"]) and 2 < (twins["some"] - twins["none"]).abs().mean() < 30
 

@@ -6,6 +6,7 @@ from safetensors.torch import load_file
 
 from c2r import C2RPipeline
 from c2r.cli.main import main
+from c2r.data.batches import CachedClips
 from c2r.exports.bridge import load_bridge
 from c2r.models.encoder import DinoEncoder
 from c2r.models.layers import ContextShape, grid_context
@@ -65,9 +66,9 @@ def test_controls_are_augmented_in_training_alone(trained, tmp_path):
     launcher = launch(arguments)
     module, video = launcher.model, torch.from_numpy(tiny.panning_video(0, 5)).movedim(-1, 1).to(launcher.model.device)
     module.conditioner.encoder.to(video.device)
-    batch = {"coarse": video[None], "seed": torch.tensor([1])}
-    assert torch.equal(module.eval().condition(batch)["control"][0], module.conditioner.control(video))
-    assert torch.equal(module.train().condition(batch)["coarse"][0], module.augmentation(video, 1))
+    batch = CachedClips(latents=None, text=None, coarse=video[None], seed=torch.tensor([1]))
+    assert torch.equal(module.eval().condition(batch).control[0], module.conditioner.control(video))
+    assert torch.equal(module.train().condition(batch).coarse[0], module.augmentation(video, 1))
 
 
 def test_cached_features_must_have_the_models_augmentation(trained, cache, tmp_path, refused):

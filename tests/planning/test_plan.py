@@ -81,7 +81,7 @@ class CountFlops(Callback):
     """torch's counter on a real step. It has no entry for the CPU's fused attention, so it gets the GPU's."""
 
     def on_train_batch_start(self, trainer, module, batch, *_):
-        batch["caption"] = [f"room {i}" for i in range(len(batch["seed"]))]  # none can be remembered
+        batch.caption[:] = [f"room {i}" for i in range(len(batch))]  # none can be remembered
         mapping = {
             aten._scaled_dot_product_flash_attention_for_cpu: lambda q, k, v, *_, **__: flop_counter.sdpa_flop_count(
                 q, k, v

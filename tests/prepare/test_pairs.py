@@ -69,8 +69,8 @@ def test_a_loader_draws_only_looks_that_a_sample_has(own_pairs):
     for looks, count in ((None, 3), (["toon"], 2)):
         module = PairDataModule(own_pairs, (64, 36), 30, looks)
         batch = next(iter(module.train_dataloader()))
-        assert len(module.examples("train")) == len(batch["real"].unique(dim=0)) == count
-        assert set(batch["look"]) == set(module.looks) and not batch["num_skipped"].any()
+        assert len(module.examples("train")) == len(batch.real.unique(dim=0)) == count
+        assert set(batch.look) == set(module.looks) and not batch.num_skipped.any()
 
 
 def test_videos_pair_frame_by_frame_and_only_at_equal_length(tmp_path):

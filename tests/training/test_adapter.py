@@ -64,7 +64,7 @@ def test_training_and_inference_make_identical_features_from_identical_pixels(tr
         pipeline.model, "sample", lambda control, *rest: inferred.append(control) or sample(control, *rest)
     )
     with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
-        in_training = module.condition(first_batch(trained / "clips"))["control"]
+        in_training = module.condition(first_batch(trained / "clips")).control
     pipeline(to_frames(pixels[1]), "a room")
     assert torch.equal(inferred[0][0], in_training[1])
 
@@ -105,7 +105,7 @@ def test_the_first_epoch_from_a_cache_has_the_losses_of_one_on_the_fly(
     # Six steps barely heed the control, so it is compared too.
     monkeypatch.undo()
     made, stored = (
-        fly.condition(move_data_to_device(first_batch(path), fly.prior.device))["control"].float()
+        fly.condition(move_data_to_device(first_batch(path), fly.prior.device)).control.float()
         for path in (trained / "clips", tmp_path / "cache")
     )
     assert (made - stored).norm() < 0.2 * (made - made.flip(0)).norm()

@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import pytest
 import torch
-from torch.utils.data import default_collate
 
 from c2r import R2CBridge
 from c2r.cli.main import main
+from c2r.data.batches import Pairs, collate
 from c2r.data.homography import Homography
 from c2r.data.pairs import PairDataModule
 from c2r.runtime.tensors import to_uint8, to_unit
@@ -20,12 +22,7 @@ def module(trained):
 def test_starts_as_the_encoder_and_each_look_trains_only_its_head(module):
     real = torch.rand(2, 3, 32, 48)
     assert torch.equal(module.bridge(real, ["a", "b"]), module.encoder(real))
-    batch = {
-        "real": to_uint8(real),
-        "coarse": to_uint8(1 - real),
-        "look": ["b", "b"],
-        "seed": torch.tensor([1, 2]),
-    }
+    batch = Pairs(real=to_uint8(real), coarse=to_uint8(1 - real), look=["b", "b"], seed=torch.tensor([1, 2]))
     module.losses(batch)["loss"].backward()
     assert module.bridge.heads[1].out.weight.grad.any()
     assert module.bridge.heads[0].out.weight.grad is None
@@ -64,10 +61,12 @@ def test_no_loss_comes_from_outside_the_source_image(module):
 def test_errors_that_move_with_the_picture_are_consistent_and_errors_that_stay_are_not(module):
     module.weights = BridgeLoss(lpips=0, consistency=3)
     smooth = torch.nn.functional.interpolate(torch.rand(2, 3, 3, 4), (32, 48), mode="bicubic").clamp(0.1, 0.9)
-    pairs = [{"real": to_uint8(one), "coarse": to_uint8(one * 0 + 0.5), "seed": n} for n, one in enumerate(smooth, 1)]
-    views = default_collate([Homography(1).views(pair, twice=True) for pair in pairs])
-    drawn, coarse, inside = (torch.cat([views[name], views[f"next_{name}"]]) for name in ("real", "coarse", "inside"))
-    drawn, coarse, inside, moves = to_unit(drawn), to_unit(coarse), inside.float(), views["move"]
+    pairs = Pairs(real=to_uint8(smooth), coarse=to_uint8(smooth * 0 + 0.5), look=["a", "a"], seed=torch.tensor([1, 2]))
+    views = collate([Homography(1).views(pairs[n : n + 1], twice=True) for n in range(2)])
+    drawn, coarse, inside = (
+        torch.cat([getattr(view, name) for view in (views, views.next_view)]) for name in ("real", "coarse", "inside")
+    )
+    drawn, coarse, inside, moves = to_unit(drawn), to_unit(coarse), inside.float(), views.move
     features = module.encoder.control_features(to_uint8(coarse))
     moving = module.compare(features, drawn.requires_grad_(), coarse, inside, moves)
     assert all(view.any() for view in torch.autograd.grad(moving["consistency"], drawn)[0])
@@ -82,8 +81,8 @@ def test_the_workers_augment_as_the_module_would_and_only_in_training(module, tr
     plain = next(iter(getattr(data, f"{split}_dataloader")()))
     data.augment = {split: module.augmentation(split)}
     augmented = next(iter(getattr(data, f"{split}_dataloader")()))
-    assert torch.equal(plain["real"], augmented["real"]) == (split == "val")
-    losses = [module.train(split == "train").losses(batch | {"look": ["a", "b"]}) for batch in (plain, augmented)]
+    assert torch.equal(plain.real, augmented.real) == (split == "val")
+    losses = [module.train(split == "train").losses(replace(batch, look=["a", "b"])) for batch in (plain, augmented)]
     torch.testing.assert_close(*losses)
 
 
@@ -91,7 +90,7 @@ def test_fit_trains_on_warped_pairs_and_validates_on_plain_ones(trained, tmp_pat
     losses, is_whole = R2CBridge.losses, {True: [], False: []}
 
     def watched(module, batch):
-        is_whole[module.training].append(bool(batch["inside"].all()))
+        is_whole[module.training].append(bool(batch.inside.all()))
         return losses(module, batch)
 
     monkeypatch.setattr(R2CBridge, "losses", watched)

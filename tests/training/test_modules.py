@@ -108,4 +108,4 @@ def test_a_loaders_dataset_pickles_without_the_trainer(trained, tmp_path, name):
     """Workers that are spawned, as on macOS, get it that way."""
     dataset = launch(tiny.command("fit", name, trained, tmp_path, trainer__max_steps=1)).datamodule.examples("train")
     pickled = pickle.dumps(dataset)
-    assert len(pickled) < 50_000 and pickle.loads(pickled)[3]["seed"] == dataset[3]["seed"]
+    assert len(pickled) < 50_000 and pickle.loads(pickled)[3].seed == dataset[3].seed

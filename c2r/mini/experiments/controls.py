@@ -17,7 +17,7 @@ from c2r.data.shards import write_index, write_tar
 from c2r.data.stream import sample_seed
 from c2r.files import staged
 from c2r.media.frames import decode_png
-from c2r.mini.experiments.material import Material
+from c2r.mini.experiments.datasets import Dataset
 from c2r.models.encoder import FRAMES_PER_PASS
 from c2r.runtime.precision import device_precision
 from c2r.runtime.tensors import to_frames, to_tensor, to_unit
@@ -45,7 +45,7 @@ class Controls:
 
     conditioner: Conditioner
     clips: ClipDataModule
-    material: Material
+    dataset: Dataset
     augmentation: ControlAugmentation | None = None
 
     def from_clips(self, kind: str, count: int) -> Iterator[Example]:
@@ -55,18 +55,18 @@ class Controls:
         assert coarsener is not None
         for number in range(min(count, len(reader))):
             sample, seed = reader[number], sample_seed(self.clips.seed, 0, number)
-            clip, look = self.clips.decode(sample, seed), pick_look(coarsener.looks, seed)
-            video = self.clips.video(clip["yuv"].to(device))
+            clip, look = self.clips.decode_clip(sample, seed), pick_look(coarsener.looks, seed)
+            video = self.clips.video(clip.yuv[0].to(device))
             if kind == "raw":
                 with torch.no_grad(), device_precision(device):
                     parts = to_unit(video).contiguous().split(FRAMES_PER_PASS)
                     control = torch.cat([coarsener.bridge(part, [look] * len(part)) for part in parts])
             elif kind == "oracle":
-                true = self.material.true_coarse(to_frames(video), json.loads(sample["json"]), look)
+                true = self.dataset.true_coarse(to_frames(video), json.loads(sample["json"]), look)
                 control = self._features(to_tensor(true, device), seed)
             else:
                 control = self._features(video if kind == "own" else coarsener(video, look), seed)
-            yield video, clip["caption"], control
+            yield video, clip.caption[0], control
 
     def from_pairs(self, pairs: PairDataModule, count: int) -> Iterator[Example]:
         """Hold pairs still for the length of a clip. Few pairs come round again, each time augmented afresh."""
@@ -77,7 +77,7 @@ class Controls:
             real, coarse = (to_tensor(decode_png(sample[name])[None], device) for name in names)
             stills = (real, self._features(coarse, seed))
             video, control = (still.expand(self.clips.num_frames, -1, -1, -1) for still in stills)
-            yield video, self.material.caption(json.loads(sample["json"])), control
+            yield video, self.dataset.caption(json.loads(sample["json"])), control
 
     def _features(self, coarse: Tensor, seed: int) -> Tensor:
         return self.conditioner.control(self.augmentation(coarse, seed) if self.augmentation else coarse)

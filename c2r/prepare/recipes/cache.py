@@ -102,11 +102,11 @@ class CacheRecipe(Recipe):
     def _convert(self, split: Split, reader: ShardReader, number: int) -> Iterator[Event]:
         seed = sample_seed(self.seed, 0, number)
         with reader.decoding(number) as sample:
-            clip, origin = self.clips.decode(sample, seed), json.loads(sample["json"])
+            clip, origin = self.clips.decode_clip(sample, seed), json.loads(sample["json"])
         look = pick_look(self.conditioner.looks, seed)
         # Other threads decode and compress meanwhile. Each thread starts with the first GPU as its current one.
         with self.lock, torch.accelerator.device_index(self.device.index):
-            tensors = self.conditioner(self.clips.video(clip["yuv"].to(self.device)), clip["caption"], look)
+            tensors = self.conditioner(self.clips.video(clip.yuv[0].to(self.device)), clip.caption[0], look)
             if self.control == "features":
                 coarse = tensors.pop("coarse")
                 if self.augmentation and split == "train":

@@ -29,7 +29,7 @@ class Monitor(Callback):
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
         self.terms: dict[str, list[Tensor]] = defaultdict(list)
         self.norms: list[float] = []
-        self.damaged: list[Tensor] = []
+        self.damaged = torch.zeros((), device=module.device)
         self.waited, self.step = 0.0, trainer.global_step
         self.started = self.idle_since = time.monotonic()
 
@@ -44,7 +44,8 @@ class Monitor(Callback):
     def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, batch: Any, *_: Any) -> None:
         for name, value in outputs["terms"].items():
             self.terms[name].append(value)
-        self.damaged.append(batch["num_skipped"].sum())
+        if batch.num_skipped is not None:
+            self.damaged += batch.num_skipped.sum()
         if trainer.global_step > self.step + len(self.norms):
             self.norms.append(module.guard.norm)
             every = trainer.log_every_n_steps  # type: ignore[attr-defined]
@@ -57,7 +58,7 @@ class Monitor(Callback):
         means = [
             torch.stack(values).nan_to_num(math.nan, math.nan, math.nan).nanmean() for values in self.terms.values()
         ]
-        local = torch.stack([*means, torch.stack(self.damaged).sum(), means[0].new_tensor(self.waited)])
+        local = torch.stack([*means, self.damaged, means[0].new_tensor(self.waited)])
         ranks = local.new_zeros(trainer.world_size, len(local))
         ranks[trainer.global_rank] = local
         ranks = trainer.strategy.reduce(ranks, reduce_op="sum").cpu()

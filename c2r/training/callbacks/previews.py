@@ -10,6 +10,7 @@ from PIL import Image
 from tensorboard.compat.proto.summary_pb2 import Summary
 from torch import Tensor
 
+from c2r.data.batches import Pairs
 from c2r.media.frames import Frames, resize, size_of
 from c2r.runtime.precision import device_precision
 from c2r.runtime.tensors import to_frames
@@ -49,10 +50,9 @@ def render_preview(trainer: Trainer, module: Any, batch: Any) -> Summary.Value |
         return bool(max_over_ranks(trainer, is_sampling))
 
     if trainer.global_rank < module.ranks_per_copy:
-        few = {key: values[: MAX_ROWS if "real" in batch else 1] for key, values in batch.items()}
         before, module.on_sampling_step = module.on_sampling_step, lambda _share: meet(True)
         with device_precision(module.device):
-            panels = module.preview(few)
+            panels = module.preview(batch[: MAX_ROWS if isinstance(batch, Pairs) else 1])
         module.on_sampling_step = before
     while meet(False):
         pass

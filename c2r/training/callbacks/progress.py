@@ -53,7 +53,7 @@ class PredictionWriter(Callback):
         self.folder = Path(trainer.log_dir or ".") / "predictions"
 
     def on_predict_batch_end(self, trainer: Trainer, module: Any, outputs: Tensor, batch: Any, *_: Any) -> None:
-        for pixels, seed in zip(to_frames(outputs), batch["seed"].tolist(), strict=True):
+        for pixels, seed in zip(to_frames(outputs), batch.seed.tolist(), strict=True):
             if pixels.ndim == 4:
                 write_video(self.folder / f"{seed:016x}.mp4", pixels, module.data.fps)
             else:

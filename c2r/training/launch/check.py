@@ -16,14 +16,14 @@ from torch import Tensor
 from torchmetrics.functional.image import peak_signal_noise_ratio
 
 from c2r.console import say
-from c2r.data.stream import Batch
+from c2r.data.batches import Batch, CachedClips, Clips
 from c2r.errors import UserError, hide_secrets
 from c2r.files import STAGING, staged
 from c2r.media.frames import encode_png
 from c2r.models.control import apply_control
 from c2r.models.decoder import decode_features
 from c2r.priors.sampling import EXPERT_NAMES
-from c2r.runtime.tensors import to_unit
+from c2r.runtime.clip import to_unit
 from c2r.training.adapter import C2RAdapterModule
 from c2r.training.bridge import R2CBridge
 from c2r.training.callbacks.previews import MAX_ROWS, render_preview, side_by_side
@@ -96,7 +96,7 @@ class _Checks(Callback):
 
     def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Batch, number: int) -> None:
         if not number:
-            self._passed(f"read a batch of {len(batch['seed'])} from {hide_secrets(str(module.data.path))}")
+            self._passed(f"read a batch of {len(batch)} from {hide_secrets(str(module.data.path))}")
             self._untrained(module, batch)
         if trainer.global_step > self.step:
             self.step, self.started = trainer.global_step, time.monotonic()
@@ -133,26 +133,26 @@ class _Checks(Callback):
         return f"{time.monotonic() - self.started:.1f} s{memory}"
 
     @torch.no_grad()
-    def _untrained(self, module: Any, batch: Batch) -> None:
+    def _untrained(self, module: Any, batch: Any) -> None:
         if isinstance(module, R2CBridge):
-            panels = {"real": batch["real"][:MAX_ROWS], "coarse": batch["coarse"][:MAX_ROWS]}
+            panels = {"real": batch.real[:MAX_ROWS], "coarse": batch.coarse[:MAX_ROWS]}
             self._decoding("bridge", module.encoder, module.decoder, panels)
         elif isinstance(module, C2RAdapterModule):
             self._adapters(module, batch)
 
-    def _adapters(self, module: C2RAdapterModule, batch: Batch) -> None:
+    def _adapters(self, module: C2RAdapterModule, batch: Clips | CachedClips) -> None:
         conditioner, prior = module.conditioner, module.prior
-        tensors = module.condition({key: values[:1] for key, values in batch.items()})
-        video = batch["video"][0] if "video" in batch else prior.decode_video(tensors["latents"])[0]
+        clip = module.condition(batch[:1])
+        video = batch.video[0] if isinstance(batch, Clips) else prior.decode_video(clip.latents)[0]
         some = slice(None, None, math.ceil(len(video) / MAX_ROWS))
         # Clips have no true coarse twin, so the bridge's stands in for one.
-        panels = {"real": video[some], "pseudo-coarse": module.coarse_frames(tensors)[0, some]}
+        panels = {"real": video[some], "pseudo-coarse": module.coarse_frames(clip)[0, some]}
         if conditioner.coarsener:
             self._decoding("adapter", conditioner.encoder, conditioner.coarsener.decoder, panels)
         for expert in prior.experts:
-            inputs = (expert, tensors["latents"], tensors["text"], [0])
+            inputs = (expert, clip.latents, clip.text, [0])
             plain = module.flow.denoised(*inputs)
-            with apply_control(prior, module.adapters, tensors["control"]):
+            with apply_control(prior, module.adapters, clip.control):
                 steered = module.flow.denoised(*inputs)
             if not (plain.isfinite().all() and torch.equal(plain, steered)):
                 raise UserError(
