@@ -57,10 +57,10 @@ def rank_alignment(scenes: VideoSet) -> None:
 def name_looks(scenes: VideoSet, others: VideoSet, bridge: Path) -> None:
     """The renders are made at the bridge's size, since the filters' lengths are shares of that."""
     cut = Cut(load_bridge(bridge).size, gap.NUM_FRAMES, gap.FPS)
-    for look, draw in LOOKS.items():
+    for look, image_filter in LOOKS.items():
         with tempfile.TemporaryDirectory() as folder, redirect_stdout(StringIO()):
             for number, (_, frames) in enumerate(scenes.read(cut)):
-                write_video(Path(folder, f"renders/{number}.mp4"), draw.video(frames), gap.FPS, crf=4)
+                write_video(Path(folder, f"renders/{number}.mp4"), image_filter.video(frames), gap.FPS, crf=4)
             gap.evaluate_gap(bridge, others, VideoSet(Path(folder, "renders"), 100), Path(folder))
             result = json.loads(Path(folder, "gap.json").read_bytes())
         print(look, json.dumps(result))

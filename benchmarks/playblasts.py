@@ -41,9 +41,9 @@ def name_pixels(video: Frames, appearance: Appearance) -> np.ndarray:
 
 
 def score(video: Frames, matte: np.ndarray, appearance: Appearance) -> tuple[bool, float]:
-    """Tell whether most of the true shapes' area has the asked colour, and return that colour's IoU with them."""
-    is_asked = name_pixels(video, appearance) == COLOURS.index(appearance.colour)
-    return bool(is_asked[matte].mean() > 0.5), iou(is_asked, matte)
+    """Tell whether most of the true shapes' area has the prompted colour, and return that colour's IoU with them."""
+    is_prompted = name_pixels(video, appearance) == COLOURS.index(appearance.colour)
+    return bool(is_prompted[matte].mean() > 0.5), iou(is_prompted, matte)
 
 
 def generate(model: Path, shot: Path, appearance: Appearance) -> tuple[Frames, Cut]:
@@ -53,7 +53,7 @@ def generate(model: Path, shot: Path, appearance: Appearance) -> tuple[Frames, C
         if main(["generate", str(shot), f"--model={model}", f"--prompt={appearance.prompt()}", f"--output={output}"]):
             sys.exit(1)
         cut = Cut(probe(output).size, NUM_FRAMES)
-        return cut.of(output), cut
+        return cut.read(output), cut
 
 
 def report(model: Path, folder: Path) -> None:
@@ -67,8 +67,8 @@ def report(model: Path, folder: Path) -> None:
         rows: dict[str, list[tuple[bool, float]]] = {"generated": [], "another shot's shapes": [], "input": []}
         for number, (shot, appearance) in enumerate(zip(shots, appearances, strict=True)):
             video, cut = generate(model, shot, appearance)
-            matte, other = (cut.of(folder / "mattes" / one.name)[..., 0] > 127 for one in (shot, shots[number - 1]))
-            for row, pair in zip(rows.values(), [(video, matte), (video, other), (cut.of(shot), matte)], strict=True):
+            matte, other = (cut.read(folder / "mattes" / one.name)[..., 0] > 127 for one in (shot, shots[number - 1]))
+            for row, pair in zip(rows.values(), [(video, matte), (video, other), (cut.read(shot), matte)], strict=True):
                 row.append(score(*pair, appearance))
         for name, row in rows.items():
             obeyed, overlap = np.mean(row, axis=0)

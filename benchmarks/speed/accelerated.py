@@ -37,8 +37,8 @@ def gpu_bridge(_scratch: Path, _demo: Path) -> Race:
     Runtime(compile=compile).apply([], [*blocks_of(coarsener.bridge.backbone), *blocks_of(coarsener.decoder)])
     video = torch.randint(256, (clip.num_frames, 3, *clip.size[::-1]), dtype=torch.uint8, device=best_device())
 
-    def agree(ours: torch.Tensor, theirs: torch.Tensor) -> str:
-        alike = psnr(ours.cpu().numpy(), theirs.cpu().numpy())
+    def agree(ours: torch.Tensor, expected: torch.Tensor) -> str:
+        alike = psnr(ours.cpu().numpy(), expected.cpu().numpy())
         return require(alike > 30, f"alike to {alike:.1f} dB")
 
     return Race(
@@ -93,8 +93,8 @@ def _step(size: str, runtime: Runtime, rounds: int) -> Race:
         with patch.object(KeptAttention, "contexts", lambda *_: noop_context_fn):
             return step()
 
-    def agree(ours: torch.Tensor, theirs: torch.Tensor) -> str:
-        apart = (ours - theirs).norm() / theirs.norm()
+    def agree(ours: torch.Tensor, expected: torch.Tensor) -> str:
+        apart = (ours - expected).norm() / expected.norm()
         return require(apart < 0.02, f"gradients alike to {apart:.2%}")
 
     def figures(seconds: float) -> dict:

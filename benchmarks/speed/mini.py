@@ -61,8 +61,8 @@ def eval_flicker(_scratch: Path, demo: Path) -> Race:
             scores.append([distance / own_lpips, step / own_step, error, _dice(video, own_flow)])
         return scores
 
-    def agree(own: list, theirs: list) -> str:
-        worst = np.abs(np.divide(own, theirs) - 1).max()
+    def agree(own: list, expected: list) -> str:
+        worst = np.abs(np.divide(own, expected) - 1).max()
         return require(worst < 0.03, f"24 scores, alike to {worst:.2%}")  # where bf16 is fast, our VGG runs in it
 
     return Race(ours, baseline, agree)
@@ -80,7 +80,7 @@ def _dice(video: Frames, flows: np.ndarray) -> float:
 
 
 def adapter_step(scratch: Path, demo: Path) -> Race:
-    """Whole runs of `fit`, with their loading. Ours first builds its cache."""
+    """Whole runs of `fit`, with their loading. c2r first builds its cache."""
     work, index = scratch / "work/adapter", read_index(demo / "data/clips", "clips")
     reader = ShardReader(demo / "data/clips", index, "train")
     samples = {"train": [reader[n * len(reader) // NUM_CLIPS] for n in range(NUM_CLIPS)]}
@@ -103,8 +103,8 @@ def adapter_step(scratch: Path, demo: Path) -> Race:
         load_recipe([shipped("data_recipes/mini/cache.yaml")], paths | models).run()
         return fit(work / "cache")
 
-    def agree(own: float, theirs: float) -> str:
-        apart = abs(own / theirs - 1)
+    def agree(own: float, expected: float) -> str:
+        apart = abs(own / expected - 1)
         return require(apart < 0.01, f"{NUM_STEPS} steps; the first epoch's loss is alike to {apart:.2%}")
 
     return Race(ours, lambda: fit(clips, "--model.runtime.activation_checkpointing=true"), agree)
@@ -119,8 +119,8 @@ def generate(_scratch: Path, demo: Path) -> Race:
         pipeline = C2RPipeline.from_pretrained(demo / "model", preset=name)
         return lambda: [pipeline(video, prompt).frames for video, prompt in cases]
 
-    def agree(ours: list[Frames], theirs: list[Frames]) -> str:
-        scores = list(map(psnr, ours, theirs))
+    def agree(ours: list[Frames], expected: list[Frames]) -> str:
+        scores = list(map(psnr, ours, expected))
         return require(
             min(scores) >= 25, f"{len(scores)} videos, {np.mean(scores):.1f} dB, the worst {min(scores):.1f}"
         )

@@ -46,8 +46,8 @@ def denoising(model: ControlledModel, num_steps: int, rounds: int) -> Race:
         )
         return to_uint8(video.frames)
 
-    def agree(ours: torch.Tensor, theirs: torch.Tensor) -> str:
-        apart = (ours.int() - theirs).abs().max()
+    def agree(ours: torch.Tensor, expected: torch.Tensor) -> str:
+        apart = (ours.int() - expected).abs().max()
         return require(apart <= 1 and ours.float().std() > 1, f"{num_steps} steps; the videos differ by {apart}/255")
 
     return Race(

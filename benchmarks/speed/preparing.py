@@ -21,7 +21,7 @@ SECONDS, NUM_COPIES = 81 / 16, 2
 
 
 def prepare(scratch: Path, _demo: Path) -> Race:
-    """Only ours also looks for cuts and for black and frozen clips, and writes shards with checksums."""
+    """Only c2r also looks for cuts and for black and frozen clips, and writes shards with checksums."""
     source, work = copies(scratch, NUM_COPIES), scratch / "work"
     clips = [
         (f"{copy}/{name}.mp4", number * SECONDS)
@@ -32,9 +32,9 @@ def prepare(scratch: Path, _demo: Path) -> Race:
 
     def ours() -> Path:
         shutil.rmtree(work / "shards", ignore_errors=True)
-        given = {"input": str(source), "output": str(work / "shards"), "val": 0, "test": 0}
-        given["drop"] = ["cuts", "black", "frozen"]
-        load_recipe([shipped("data_recipes/folder.yaml")], given).run()
+        overrides = {"input": str(source), "output": str(work / "shards"), "val": 0, "test": 0}
+        overrides["drop"] = ["cuts", "black", "frozen"]
+        load_recipe([shipped("data_recipes/folder.yaml")], overrides).run()
         return work / "shards"
 
     def cut(clip: tuple[str, float]) -> bytes:
@@ -47,20 +47,20 @@ def prepare(scratch: Path, _demo: Path) -> Race:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             return list(pool.map(cut, clips[::-1]))[::-1]  # the longest first
 
-    def agree(shards: Path, theirs: list[bytes]) -> str:
+    def agree(shards: Path, expected: list[bytes]) -> str:
         """Score each frame against the source's frame that it shows. The two sides round times differently."""
         samples = tiny.samples_of(shards)["train"]
-        made = {(json.loads(s["json"])["source"], json.loads(s["json"])["start"]): s["mp4"] for s in samples}
-        require(set(made) == set(clips), f"{len(made)} clips, where {len(clips)} were due")
+        prepared = {(json.loads(s["json"])["source"], json.loads(s["json"])["start"]): s["mp4"] for s in samples}
+        require(set(prepared) == set(clips), f"{len(prepared)} clips, where {len(clips)} were due")
         scores = []
-        for (name, start), other in zip(clips, theirs, strict=True):
+        for (name, start), other in zip(clips, expected, strict=True):
             if not name.startswith("0/"):
                 continue
             rate, options = SOURCES[Path(name).stem][1], f"-t {SECONDS} -vf scale=1280:720 -f rawvideo -"
             true = np.frombuffer(_ffmpeg("-ss", start, "-i", source / name, *options.split()), np.uint8)
             true = true.reshape(-1, 1080, 1280)
-            scores.append([_quality(video, true, rate / 16) for video in (made[name, start], other)])
-        (own, other), size = np.mean(scores, 0), sum(map(len, made.values())) / sum(map(len, theirs))
+            scores.append([_quality(video, true, rate / 16) for video in (prepared[name, start], other)])
+        (own, other), size = np.mean(scores, 0), sum(map(len, prepared.values())) / sum(map(len, expected))
         return require(
             own > other - 0.25, f"{len(clips)} clips, {own:.1f} dB against {other:.1f}, {size:.2f}x the bytes"
         )

@@ -3,28 +3,19 @@
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from c2r.evaluation.reports.intervals import Estimate, estimate
-from c2r.evaluation.reports.pages import Showing, write_results
 from c2r.evaluation.reports.tables import Column, Table
 
 type Scores = dict[str, dict[str, dict[str, float]]]
-"""By video, method and measure. One that is undefined is NaN, or left out."""
+"""By video, method and metric. An undefined score is left out."""
 
 
-def write_comparison(
-    stem: Path,
-    scores: Scores,
-    categories: Mapping[str, str | None],
-    columns: Sequence[Column],
-    missing: Mapping[str, list[str]],
-    notes: list[str],
-    settings: Mapping[str, Any],
-    shown: Sequence[Showing],
-) -> None:
-    """Print and write the tables. A measure is averaged over the videos where it is defined."""
+def compare_methods(
+    scores: Scores, categories: Mapping[str, str | None], columns: Sequence[Column], notes: list[str]
+) -> tuple[dict[str, Any], list[Table], Table]:
+    """Return the results for JSON, the tables, and all rows as one table for CSV. Undefined scores are skipped."""
     methods, keys = list(next(iter(scores.values()))), [column.key for column in columns]
 
     def score(video: str, method: str, key: str) -> float:
@@ -39,31 +30,23 @@ def write_comparison(
     groups = {name: [v for v in scores if categories[v] == name] for name in filter(None, map(categories.get, scores))}
     by_category = {name: {method: row(videos, method) for method in methods} for name, videos in groups.items()}
     differences = {f"{a} minus {b}": row(scores, a, b) for a, b in itertools.combinations(methods, 2)}
-    counts = {m: {k: sum(not math.isnan(score(v, m, k)) for v in scores) for k in keys} for m in methods}
+    counts = {m: {k: sum(k in scores[v][m] for v in scores) for k in keys} for m in methods}
 
-    remarks = [
-        f"{method} lacks {len(videos)} videos, such as {videos[0]}; they are left out for every method."
-        for method, videos in missing.items()
-        if videos
-    ]
+    notes = list(notes)
     for column in columns:
         if any(counts[method][column.key] < len(scores) for method in methods):
             each = ", ".join(f"{counts[method][column.key]} for {method}" for method in methods)
-            remarks.append(f"Videos on which {column.title[:-2]} is defined: {each}.")
+            notes.append(f"Videos on which {column.title[:-2]} is defined: {each}.")
     flat = {f"{name}: {method}": cells for name, rows in by_category.items() for method, cells in rows.items()}
+    category_sizes = f"Videos: {', '.join(f'{name} {len(videos)}' for name, videos in groups.items())}."
     tables = [
-        Table("Methods", "method", columns, overall, notes + remarks),
-        Table(
-            "By category",
-            "method",
-            columns,
-            flat,
-            [f"Videos: {', '.join(f'{n} {len(v)}' for n, v in groups.items())}."],
-        ),
+        Table("Methods", "method", columns, overall, notes),
+        Table("By category", "method", columns, flat, [category_sizes]),
         Table("Differences, video by video", "method", columns, differences, is_signed=True),
     ]
-    each_video = {v: {m: {k: x for k, x in scores[v][m].items() if not math.isnan(x)} for m in methods} for v in scores}
     results = {"methods": overall, "categories": by_category, "differences": differences, "counts": counts}
-    more = {"missing": missing, "settings": settings, "videos": each_video}
-    everything = Table("", "method", columns, overall | flat | differences)
-    write_results(stem, {**results, **more}, [table for table in tables if table.rows], shown, everything)
+    return (
+        results,
+        [table for table in tables if table.rows],
+        Table("", "method", columns, overall | flat | differences),
+    )

@@ -1,4 +1,4 @@
-"""Scores from DOVER and VEFX, which run in environments of their own: their result files in, and VEFX's list out."""
+"""Read the result files of DOVER and VEFX, two scoring tools that run in environments of their own."""
 
 import math
 from collections.abc import Collection
@@ -13,7 +13,7 @@ from c2r.media.tables import read_rows
 
 @dataclass(frozen=True)
 class Tool:
-    """`columns` maps the names in its CSV to ours. `video` is the column with the path of what it scored."""
+    """`columns` maps the tool's CSV columns to c2r's. `video` is the CSV column with the scored video's path."""
 
     video: str
     columns: dict[str, Column]
@@ -26,12 +26,12 @@ class Tool:
             parts = PurePosixPath(path_key(row.get("file", ""))).parts  # the tool may have run from anywhere
             endings = ("/".join(parts[first:]) for first in range(len(parts)))
             if video := next((known[ending] for ending in endings if ending in known), None):
-                found = {ours.key: _number(row.get(name, ""), path, line) for name, ours in self.columns.items()}
-                if video in scores and str(scores[video]) != str(found):
+                values = {column.key: _number(row.get(name, ""), path, line) for name, column in self.columns.items()}
+                if video in scores and str(scores[video]) != str(values):
                     raise UserError(
                         f"{path}, line {line}: {video} has two different rows; give each method its own file."
                     )
-                scores[video] = found
+                scores[video] = values
         if not scores:
             raise UserError(f"{path} names none of this method's videos, such as {min(videos)}; give its own results.")
         return scores
@@ -45,20 +45,13 @@ def _number(text: str, path: Path, line: int) -> float:
     return number if math.isfinite(number) else math.nan
 
 
-TOOLS = {
-    "dover": Tool(
-        "path",
-        {
-            "technical_score": Column("dover_technical", "DOVER technical ↑", 1),
-            "aesthetic_score": Column("dover_aesthetic", "DOVER aesthetic ↑", 1),
-        },
-    ),
-    "vefx": Tool(
-        "edited_video",
-        {
-            "if": Column("vefx_instruction", "VEFX instruction ↑", 2),
-            "rq": Column("vefx_rendering", "VEFX rendering ↑", 2),
-            "ee": Column("vefx_exclusivity", "VEFX exclusivity ↑", 2),
-        },
-    ),
+DOVER_COLUMNS = {
+    "technical_score": Column("dover_technical", "DOVER technical ↑", 1),
+    "aesthetic_score": Column("dover_aesthetic", "DOVER aesthetic ↑", 1),
 }
+VEFX_COLUMNS = {
+    "if": Column("vefx_instruction", "VEFX instruction ↑", 2),
+    "rq": Column("vefx_rendering", "VEFX rendering ↑", 2),
+    "ee": Column("vefx_exclusivity", "VEFX exclusivity ↑", 2),
+}
+TOOLS = {"dover": Tool("path", DOVER_COLUMNS), "vefx": Tool("edited_video", VEFX_COLUMNS)}

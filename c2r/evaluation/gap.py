@@ -16,8 +16,8 @@ from c2r.runtime.precision import best_device
 from c2r.runtime.tensors import to_frames, to_tensor
 
 NUM_FRAMES, FPS = 8, 2
-"""Neighbouring frames would add little but time."""
-NUM_SHOWN = 6
+"""A low rate, since neighbouring frames have nearly the same features."""
+NUM_PREVIEWS = 6
 HALVES, REAL = "two halves of the renders", "real footage"
 
 
@@ -28,13 +28,15 @@ def evaluate_gap(bridge: Path, videos: VideoSet, renders: VideoSet, output: Path
     encoder = DinoEncoder.from_description(coarsener.decoder.encoder).to(device)
     cut = Cut(coarsener.size, NUM_FRAMES, FPS)
     moments: dict[str, Moments] = defaultdict(Moments)
-    pictures: dict[str, list[Frame]] = defaultdict(list)
+    previews: dict[str, list[Frame]] = defaultdict(list)
 
     def add(name: str, frames: Frames) -> None:
         features = encoder.control_features(to_tensor(frames, device))
-        moments[name] += Moments.of(features - features.mean((1, 2), keepdim=True))  # that mean is mostly the scene's
-        if len(pictures[name]) < NUM_SHOWN:
-            pictures[name].append(frames[len(frames) // 2].copy())
+        moments[name] += Moments.of(
+            features - features.mean((1, 2), keepdim=True)
+        )  # a frame's mean mostly encodes content
+        if len(previews[name]) < NUM_PREVIEWS:
+            previews[name].append(frames[len(frames) // 2].copy())
 
     num_renders = 0
     for num_renders, (_, frames) in enumerate(renders.read(cut), 1):
@@ -48,20 +50,19 @@ def evaluate_gap(bridge: Path, videos: VideoSet, renders: VideoSet, output: Path
 
     halves = moments["renders 0"], moments["renders 1"]
     looks = {look: frechet_distance(moments[look], halves[0] + halves[1]) for look in coarsener.looks}
-    yardsticks = {HALVES: frechet_distance(*halves), REAL: frechet_distance(moments[REAL], halves[0] + halves[1])}
+    baselines = {HALVES: frechet_distance(*halves), REAL: frechet_distance(moments[REAL], halves[0] + halves[1])}
     nearest = min(looks, key=looks.__getitem__)
-    verdict = "nearer to them than" if looks[nearest] < yardsticks[REAL] else "no nearer to them than"
+    verdict = "nearer to them than" if looks[nearest] < baselines[REAL] else "no nearer to them than"
     notes = [
         f"The nearest look to your {num_renders} renders is {nearest}. It is {verdict} real footage is.",
         "The two halves show how much your renders differ among themselves. Distances grow with any difference in "
         "content, and with few videos.",
         f"{output / 'gap.png'} shows each set.",
     ]
-    rows = {name: {"distance": value} for name, value in (looks | yardsticks).items()}
-    table = Table("Gap to the renders", "set", [Column("distance", "Fréchet distance of control features ↓", 2)], rows)
-    table.notes = notes
-    shown = {"your renders": (pictures["renders 1"] + pictures["renders 0"])[:NUM_SHOWN]}
-    shown |= {f"{name}: {rows[name]['distance']:.2f}": pictures[name] for name in [*looks, REAL]}
-    write_sheet(output / "gap.png", [(label, strip(panels)) for label, panels in shown.items()], columns=1)
-    results = {"looks": looks, "halves": yardsticks[HALVES], "real": yardsticks[REAL], "nearest": nearest}
-    write_results(output / "gap", results, [table])
+    rows = {name: {"distance": value} for name, value in (looks | baselines).items()}
+    columns = [Column("distance", "Fréchet distance of control features ↓", 2)]
+    sheet = {"your renders": (previews["renders 1"] + previews["renders 0"])[:NUM_PREVIEWS]}
+    sheet |= {f"{name}: {rows[name]['distance']:.2f}": previews[name] for name in [*looks, REAL]}
+    write_sheet(output / "gap.png", [(label, strip(panels)) for label, panels in sheet.items()], columns=1)
+    results = {"looks": looks, "halves": baselines[HALVES], "real": baselines[REAL], "nearest": nearest}
+    write_results(output / "gap", results, [Table("Gap to the renders", "set", columns, rows, notes)])

@@ -1,5 +1,6 @@
-"""`c2r eval generation`: the measures of the paper's Table 2, for any methods' folders of videos."""
+"""`c2r eval generation`: the metrics of the paper's Table 2, for any methods' folders of videos."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,10 +9,10 @@ import torch
 
 from c2r.console import progress, say
 from c2r.errors import UserError
-from c2r.evaluation.comparison import Scores, write_comparison
+from c2r.evaluation.cases import Case, find_cases
+from c2r.evaluation.comparison import Scores, compare_methods
 from c2r.evaluation.external import TOOLS
-from c2r.evaluation.methods import Case, find_cases
-from c2r.evaluation.reports.pages import Showing, showing
+from c2r.evaluation.reports.pages import VideoGrid, video_grid, write_results
 from c2r.evaluation.reports.tables import Column
 from c2r.evaluation.transfer import INSTRUCTION
 from c2r.evaluation.videos import Cut
@@ -29,7 +30,7 @@ from c2r.runtime.precision import best_device
 from c2r.runtime.tensors import to_tensor
 
 VBENCH_ENCODERS = ("facebook/dino-vitb16", "openai/clip-vit-base-patch32")
-CELL, NUM_SHOWN, MAX_ANSWER_TOKENS = 16, 12, 16
+PATCH_SIZE, NUM_PREVIEWS, MAX_ANSWER_TOKENS = 16, 12, 16
 
 
 @dataclass
@@ -47,14 +48,16 @@ class GenerationTable:
 
     def write(self, output: Path) -> None:
         """Score, print, and write `generation.*` and VEFX's lists in `output`."""
-        if self.cut.size[0] % CELL or self.cut.size[1] % CELL:
-            raise UserError(f"--size is {self.cut.size[0]}x{self.cut.size[1]}; make both sides multiples of {CELL}.")
+        if self.cut.size[0] % PATCH_SIZE or self.cut.size[1] % PATCH_SIZE:
+            raise UserError(
+                f"--size is {self.cut.size[0]}x{self.cut.size[1]}; make both sides multiples of {PATCH_SIZE}."
+            )
         cases = find_cases(self.controls, self.methods)
         missing = {method: [case.name for case in cases if method not in case.outputs] for method in self.methods}
         common = [case for case in cases if len(case.outputs) == len(self.methods)]
-        given, metrics = self._read_external(cases), self._metrics()
+        external, metrics = self._read_external(cases), self._metrics()
         scores: Scores = {}
-        shown: list[Showing] = []
+        grids: list[VideoGrid] = []
         shortened = []
         for number, case in enumerate(progress(common, "Scoring", len(common))):
             if not (videos := self._read(case, missing)):
@@ -63,45 +66,41 @@ class GenerationTable:
             shortened += [case.name] * (count < len(videos[""]) - 1)
             videos = {name: frames[:count] for name, frames in videos.items()}
             control, *clips = (Clip(to_tensor(frames, torch.device("cpu"))) for frames in videos.values())
-            scores[case.name] = {
-                method: {c.key: metric.score(clip, control) for c, metric in metrics.items()}
-                | given[method].get(case.name, {})
-                for method, clip in zip(self.methods, clips, strict=True)
-            }
-            if len(shown) <= number * NUM_SHOWN / len(common):
+            scores[case.name] = {}
+            for method, clip in zip(self.methods, clips, strict=True):
+                row = {column.key: metric.score(clip, control) for column, metric in metrics.items()}
+                row |= external[method].get(case.name, {})
+                scores[case.name][method] = {key: value for key, value in row.items() if not math.isnan(value)}
+            if len(grids) <= number * NUM_PREVIEWS / len(common):
                 panels = {name or "(control)": frames for name, frames in videos.items()}
-                shown.append(showing(f"{case.name} {case.prompt}", panels, self.cut.fps, per_row=4))
+                grids.append(video_grid(f"{case.name} {case.prompt}", panels, self.cut.fps, per_row=4))
         if not scores:
             raise UserError("No video could be read for every method; see the lines above.")
-        columns = [
-            *metrics,
-            *(c for tool, files in self.external.items() if files for c in TOOLS[tool].columns.values()),
-        ]
+        tools = [TOOLS[tool] for tool, files in self.external.items() if files]
+        columns = [*metrics, *(column for tool in tools for column in tool.columns.values())]
         for method in self.methods:
             rows = [(c.control.resolve(), c.outputs[method].resolve(), c.prompt or INSTRUCTION) for c in common]
             write_text(output / f"vefx-{method}.csv", csv_text(("original_video", "edited_video", "instruction"), rows))
         categories = {case.name: case.category for case in common}
-        notes, settings = self._notes(len(scores), shortened), {"judge": self.judge, "encoder": self.encoder}
-        settings |= {"flow": self.flow, "cut": str(self.cut)}
-        write_comparison(output / "generation", scores, categories, columns, missing, notes, settings, shown)
+        notes = self._notes(len(scores), shortened, missing)
+        results, tables, all_rows = compare_methods(scores, categories, columns, notes)
+        settings = {"judge": self.judge, "encoder": self.encoder, "flow": self.flow, "cut": str(self.cut)}
+        results |= {"missing": missing, "settings": settings, "videos": scores}
+        write_results(output / "generation", results, tables, grids, all_rows)
 
     def _metrics(self) -> dict[Column, VideoMetric]:
         names = VBENCH_ENCODERS if self.vbench else (self.encoder, self.encoder)
         encoders = {name: FrameEncoder(name) for name in set(names)}
+        subject, scene = (encoders[name] for name in names)
+        dino = DinoEncoder.last_block(self.encoder, PATCH_SIZE)
         key, title = ("vbench_", "VBench ") if self.vbench else ("", "")
         metrics: dict[Column, VideoMetric] = {
-            Column("dino_displacement", "DINO displacement ↓", 1): DinoDisplacement(
-                DinoEncoder.last_block(self.encoder, CELL)
-            ),
+            Column("dino_displacement", "DINO displacement ↓", 1): DinoDisplacement(dino),
             Column("flow_agreement", "flow agreement ↑"): FlowAgreement(choose_flow(self.flow)),
             Column("camera_rotation_error", "camera rotation ↓", 2): CameraRotationError(),
             Column("camera_translation_error", "camera translation ↓", 2): CameraTranslationError(),
-            Column(f"{key}subject_consistency", f"{title}subject consistency ↑"): SubjectConsistency(
-                encoders[names[0]]
-            ),
-            Column(f"{key}background_consistency", f"{title}background consistency ↑"): BackgroundConsistency(
-                encoders[names[1]]
-            ),
+            Column(f"{key}subject_consistency", f"{title}subject consistency ↑"): SubjectConsistency(subject),
+            Column(f"{key}background_consistency", f"{title}background consistency ↑"): BackgroundConsistency(scene),
         }
         if self.judge:
             judge = VisionLanguageModel(self.judge, REALISM_QUESTION, MAX_ANSWER_TOKENS)
@@ -109,29 +108,31 @@ class GenerationTable:
         return {column: metric.to(best_device()) for column, metric in metrics.items()}
 
     def _read_external(self, cases: list[Case]) -> dict[str, dict[str, dict[str, float]]]:
-        given: dict[str, dict[str, dict[str, float]]] = {method: {} for method in self.methods}
+        external: dict[str, dict[str, dict[str, float]]] = {method: {} for method in self.methods}
         for tool, files in self.external.items():
             for method, path in files.items():
                 if method not in self.methods:
                     raise UserError(f"--{tool} names '{method}', which is not one of {', '.join(self.methods)}.")
-                made = (case for case in cases if method in case.outputs)
-                names = {case.outputs[method].relative_to(self.methods[method]).as_posix(): case.name for case in made}
+                matched = (case for case in cases if method in case.outputs)
+                names = {
+                    case.outputs[method].relative_to(self.methods[method]).as_posix(): case.name for case in matched
+                }
                 for video, scores in TOOLS[tool].read(path, names).items():
-                    given[method].setdefault(names[video], {}).update(scores)
-        return given
+                    external[method].setdefault(names[video], {}).update(scores)
+        return external
 
     def _read(self, case: Case, missing: dict[str, list[str]]) -> dict[str, Frames] | None:
         """Return the control's frames, under an empty name, and then each method's."""
         videos = {}
         for method, path in {"": case.control, **case.outputs}.items():
             try:
-                videos[method] = self.cut.of(path, min_frames=2)
+                videos[method] = self.cut.read(path, min_frames=2)
             except UserError as error:
                 say(f"Skipped: {error}")
                 missing.setdefault(method or "(control)", []).append(case.name)
         return videos if len(videos) > len(case.outputs) else None
 
-    def _notes(self, count: int, shortened: list[str]) -> list[str]:
+    def _notes(self, count: int, shortened: list[str], missing: dict[str, list[str]]) -> list[str]:
         consistency = "VBench's encoders" if self.vbench else f"{self.encoder}, so its values are not VBench's"
         notes = [
             f"{count} videos at {self.cut}, with {self.flow.upper()} flow. Brackets hold 95% bootstrap intervals.",
@@ -141,4 +142,8 @@ class GenerationTable:
             notes.append(f"Realism is model-judged, by {self.judge}.")
         if shortened:
             notes.append(f"{len(shortened)} videos, such as {shortened[0]}, are cut to a method's shorter output.")
-        return notes
+        return notes + [
+            f"{method} lacks {len(videos)} videos, such as {videos[0]}; they are left out for every method."
+            for method, videos in missing.items()
+            if videos
+        ]

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-MEASURES = ("perceptual_flicker", "smoothed_flicker", "motion_error", "boundary_dice")
 TABLE_1 = {
     (0.0, False): (2.2028, 4.1565, 2.2685, 0.7195),
     (0.0, True): (2.1793, 3.9131, 1.8678, 0.7271),
@@ -11,8 +10,8 @@ TABLE_1 = {
     (1.0, True): (0.9023, 1.7108, 0.8695, 0.8354),
     (2.0, True): (0.8649, 1.6294, 0.8429, 0.8376),
 }
-"""By the strength of the homography, and whether the loss has LPIPS."""
-CHOSEN = (2.0, True)
+"""Perceptual flicker, smoothed flicker, motion error and boundary Dice, by homography strength and use of LPIPS."""
+CHOSEN = (2.0, True)  # the recipe that the paper adopts
 
 
 def row_of(recipe: dict[str, Any] | None) -> tuple[float, bool] | None:

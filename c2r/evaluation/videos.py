@@ -2,9 +2,8 @@
 
 import itertools
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,12 +20,11 @@ from c2r.prepare.footage.selection import spread
 
 MAX_PIXELS = 2**29
 """In one clip: over 500 frames at 720p. Each is held in memory, with its flow."""
-Reader = Callable[[], tuple[str, Path | bytes]]
 
 
 @dataclass(frozen=True)
 class Cut:
-    """What is taken of each video: its first frames, cropped at the centre to this aspect and resized."""
+    """The part of each video that is scored: its first frames, cropped at the centre to this aspect and resized."""
 
     size: Size
     num_frames: int
@@ -39,12 +37,11 @@ class Cut:
     def __str__(self) -> str:
         return f"{self.size[0]}×{self.size[1]}, up to {self.num_frames} frames at {self.fps:g} fps"
 
-    def of(self, source: Path | bytes, min_frames: int = 1) -> Frames:
-        """Read one video. A folder of frames is taken to have this rate."""
+    def read(self, source: Path | bytes, min_frames: int = 1) -> Frames:
+        """Read one video. A folder of frames is assumed to have this rate."""
         readable = open_folder(source, self.fps) if isinstance(source, Path) and source.is_dir() else source
-        frames = [
-            crop(frame, self.size) for frame in itertools.islice(read_frames(readable, self.fps), self.num_frames)
-        ]
+        first_frames = itertools.islice(read_frames(readable, self.fps), self.num_frames)
+        frames = [crop(frame, self.size) for frame in first_frames]
         if len(frames) < min_frames:
             raise UserError(f"{name_of(source)} has fewer than {min_frames} frames.")
         return np.stack(frames)
@@ -56,22 +53,23 @@ class VideoSet:
     def __init__(self, path: Path, limit: int, is_wanted: Callable[[Path], bool] = lambda _: True) -> None:
         """`is_wanted` chooses among the files of a folder."""
         self.path = path
+        items: Sequence[int | Path]
         if (path / INDEX).is_file():
-            shards = ShardReader(path, read_index(path, "clips"), "test")
-            readers: list[Reader] = [partial(_from_shards, shards, number) for number in range(len(shards))]
+            self.shards = ShardReader(path, read_index(path, "clips"), "test")
+            items = range(len(self.shards))
         else:
-            readers = [partial(_from_file, path, video) for video in find_videos(path) if is_wanted(video)]
-        if not readers:
+            items = list(filter(is_wanted, find_videos(path)))
+        if not items:
             raise UserError(f"{path} has no held-out videos; give a folder of them, or shards with a test split.")
-        self.readers = [readers[number] for number in spread(min(limit, len(readers)), len(readers))]
+        self.items = [items[number] for number in spread(min(limit, len(items)), len(items))]
 
     def read(self, cut: Cut, min_frames: int = 1) -> Iterator[tuple[str, Frames]]:
         """Yield each name and its frames. A video that is unreadable or too short is reported and left out."""
         count = 0
-        for reader in progress(self.readers, f"Scoring {self.path}", len(self.readers)):
+        for item in progress(self.items, f"Scoring {self.path}", len(self.items)):
             try:
-                name, source = reader()
-                frames = cut.of(source, min_frames)
+                name, source = self._open(item)
+                frames = cut.read(source, min_frames)
             except UserError as error:
                 say(f"Skipped: {error}")
                 continue
@@ -80,12 +78,10 @@ class VideoSet:
         if not count:
             raise UserError(f"No video in {self.path} could be used; see the lines above.")
 
-
-def _from_file(root: Path, video: Path) -> tuple[str, Path]:
-    return video.name if video == root else video.relative_to(root).as_posix(), video
-
-
-def _from_shards(shards: ShardReader, number: int) -> tuple[str, bytes]:
-    with shards.decoding(number) as sample:
-        origin = json.loads(sample["json"])
-        return f"{origin.get('source', number)} at {origin.get('start', 0):.2f} s", sample["mp4"]
+    def _open(self, item: int | Path) -> tuple[str, Path | bytes]:
+        """Return the name and the source of a file, or of a sample of the shards."""
+        if isinstance(item, Path):
+            return item.name if item == self.path else item.relative_to(self.path).as_posix(), item
+        with self.shards.decoding(item) as sample:
+            origin = json.loads(sample["json"])
+            return f"{origin.get('source', item)} at {origin.get('start', 0):.2f} s", sample["mp4"]

@@ -1,4 +1,4 @@
-"""Measures of videos, as `torchmetrics.Metric` classes."""
+"""Video metrics, as `torchmetrics.Metric` classes."""
 
 from c2r.metrics.alignment import DinoDisplacement, FlowAgreement
 from c2r.metrics.camera import CameraRotationError, CameraTranslationError

@@ -1,4 +1,4 @@
-"""What the measures share: one score for each video, and work on a video that is done only once."""
+"""The base class of the video metrics, and `Clip`, which caches the features that they compute from a video."""
 
 import math
 from abc import abstractmethod
@@ -11,9 +11,9 @@ from torchmetrics import Metric
 
 
 class Clip:
-    """uint8 `frames` of shape (frames, 3, height, width), and whatever has been worked out from them.
+    """uint8 `frames` of shape (frames, 3, height, width), with a cache of results such as optical flow.
 
-    Give the same `Clip` to several measures, or as the reference of several videos, and they share that work.
+    Pass the same `Clip` to several metrics, or as the reference of several videos, and they share that cache.
     """
 
     def __init__(self, frames: Tensor) -> None:
@@ -22,19 +22,19 @@ class Clip:
                 f"A video is {frames.dtype} {list(frames.shape)}; give uint8 (2 or more, 3, height, width)"
             )
         self.frames = frames
-        self._known: dict[Callable[[Tensor], Any], Any] = {}
+        self._cache: dict[Callable[[Tensor], Any], Any] = {}
 
-    def once[T](self, work: Callable[[Tensor], T]) -> T:
-        """Return `work(frames)`."""
-        if work not in self._known:
-            self._known[work] = work(self.frames)
-        return self._known[work]
+    def cached[T](self, function: Callable[[Tensor], T]) -> T:
+        """Return `function(frames)`, which is computed only once."""
+        if function not in self._cache:
+            self._cache[function] = function(self.frames)
+        return self._cache[function]
 
 
 class VideoMetric(Metric):
     """The mean over videos of a score for each. Videos on which it is NaN are left out."""
 
-    is_differentiable, full_state_update = False, False
+    is_differentiable = full_state_update = higher_is_better = False
     needs_reference = True
     total: Tensor
     count: Tensor
@@ -49,12 +49,11 @@ class VideoMetric(Metric):
         """Score one video."""
 
     def update(self, video: Tensor | Clip, reference: Tensor | Clip | None = None) -> None:
-        """Add one video and, if the measure needs one, its reference of the same shape."""
+        """Add one video and, if the metric needs one, its reference of the same shape."""
         if reference is None and self.needs_reference:
             raise ValueError(f"{type(self).__name__} compares two videos; give the reference too")
-        first, second = (
-            one if isinstance(one, Clip) else Clip(one) for one in (video, video if reference is None else reference)
-        )
+        pair = (video, video if reference is None else reference)
+        first, second = (clip if isinstance(clip, Clip) else Clip(clip) for clip in pair)
         if first.frames.shape != second.frames.shape:
             raise ValueError(f"A video is {list(first.frames.shape)} but its reference is {list(second.frames.shape)}")
         if not math.isnan(score := self.score(first, second)):

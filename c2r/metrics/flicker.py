@@ -1,6 +1,6 @@
-"""How steady a pseudo-coarse video is, beside the real video that it was made from.
+"""Temporal stability of a pseudo-coarse video, relative to the real video that it was made from.
 
-docs/evaluation.md has the equations. The paper names these four measures and does not define them.
+docs/reference/metrics.md has the equations. The paper names these four metrics and does not define them.
 """
 
 from typing import Any
@@ -12,12 +12,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from c2r.metrics.base import Clip, VideoMetric
-from c2r.metrics.flow import Flow, carry, dis_flow
+from c2r.metrics.flow import FlowMetric, warp
 from c2r.metrics.perceptual import Perceptual
 from c2r.runtime.tensors import to_frames, to_unit
 
 STILL_LPIPS, STILL_LEVELS = 1e-3, 0.1
-"""A smaller change between frames, in LPIPS and in levels of 255, counts as this much, so that stills score 1."""
+"""Floors on the change between frames, in LPIPS and in 8-bit levels, so that two static videos have a ratio of 1."""
 BLUR, TOLERANCE = 2.0, 1
 """In pixels: the smoothing Gaussian's deviation, and how far across and down an edge may lie from its match."""
 
@@ -28,14 +28,12 @@ CANNY_THRESHOLDS = (50, 100)
 class PerceptualFlicker(VideoMetric):
     """Mean LPIPS between consecutive frames, over the same for the real video."""
 
-    higher_is_better = False
-
     def __init__(self, perceptual: Perceptual | None = None, **options: Any) -> None:
         super().__init__(**options)
         self.perceptual = perceptual or Perceptual()
 
     def score(self, video: Clip, reference: Clip) -> float:
-        return video.once(self._change) / reference.once(self._change)
+        return video.cached(self._change) / reference.cached(self._change)
 
     def _change(self, frames: Tensor) -> float:
         return max(STILL_LPIPS, self.perceptual.consecutive(to_unit(frames.to(self.device))).mean().item())
@@ -44,48 +42,38 @@ class PerceptualFlicker(VideoMetric):
 class SmoothedFlicker(VideoMetric):
     """Mean absolute change between consecutive blurred frames, over the same for the real video."""
 
-    higher_is_better = False
-
     def score(self, video: Clip, reference: Clip) -> float:
-        return video.once(self._change) / reference.once(self._change)
+        return video.cached(self._change) / reference.cached(self._change)
 
     def _change(self, frames: Tensor) -> float:
-        steps = np.diff(to_frames(frames).astype(np.float32), axis=0)  # a blur is linear, so it may come second
+        steps = np.diff(
+            to_frames(frames).astype(np.float32), axis=0
+        )  # a blur is linear, so it can follow the difference
         changes = [np.abs(cv2.GaussianBlur(step, (0, 0), BLUR)).mean() for step in steps]
         return max(STILL_LEVELS, float(np.mean(changes)))
 
 
-class MotionError(VideoMetric):
+class MotionError(FlowMetric):
     """Mean end-point error between the two videos' optical flow, in pixels."""
 
-    higher_is_better = False
-
-    def __init__(self, flow: Flow = dis_flow, **options: Any) -> None:
-        super().__init__(**options)
-        self.flow = flow
-
     def score(self, video: Clip, reference: Clip) -> float:
-        return torch.hypot(*(video.once(self.flow) - reference.once(self.flow)).unbind(-1)).mean().item()
+        return torch.hypot(*(video.cached(self.flow) - reference.cached(self.flow)).unbind(-1)).mean().item()
 
 
-class BoundaryDice(VideoMetric):
-    """Overlap of each frame's edges, carried along the real video's flow, with the next frame's. No edges score 1."""
+class BoundaryDice(FlowMetric):
+    """Overlap of each frame's edges, warped along the real video's flow, with the next frame's. No edges score 1."""
 
     higher_is_better = True
 
-    def __init__(self, flow: Flow = dis_flow, **options: Any) -> None:
-        super().__init__(**options)
-        self.flow = flow
-
     def score(self, video: Clip, reference: Clip) -> float:
-        edges = video.once(find_edges)
-        carried, inside = carry(edges[:-1], reference.once(self.flow))
-        first, second = carried & inside, edges[1:] & inside
-        matched = (first & self._widened(second)).sum() + (second & self._widened(first)).sum()
+        edges = video.cached(find_edges)
+        warped, inside = warp(edges[:-1], reference.cached(self.flow))
+        first, second = warped & inside, edges[1:] & inside
+        matched = (first & self._dilate(second)).sum() + (second & self._dilate(first)).sum()
         count = first.sum() + second.sum()
         return (matched / count).item() if count else 1.0
 
-    def _widened(self, edges: Tensor) -> Tensor:
+    def _dilate(self, edges: Tensor) -> Tensor:
         return F.max_pool2d(edges.float(), 2 * TOLERANCE + 1, 1, TOLERANCE) > 0
 
 

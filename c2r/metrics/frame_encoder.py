@@ -31,12 +31,12 @@ class FrameEncoder(nn.Module):
         super().__init__()
         with loading(name):
             config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-        self.kind: str = config.model_type
+        self.model_type: str = config.model_type
         model_class: Any = AutoModel
-        if self.kind == "clip":
+        if self.model_type == "clip":
             config.vision_config.projection_dim = config.projection_dim
             model_class, config = CLIPVisionModelWithProjection, config.vision_config
-        # Some of these are published only as pickles, of which transformers reads just the tensors.
+        # Some of these models are published only as pickles, of which transformers reads just the tensors.
         self.network = load_pretrained(model_class, name, ("pooler.",), config=config, use_safetensors=None)
         self.float().requires_grad_(False).eval()
 
@@ -48,13 +48,12 @@ class FrameEncoder(nn.Module):
         return FrameFeatures(*(torch.cat(view).float() for view in zip(*parts, strict=True)))
 
     def _encode(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        if self.kind == "clip":
+        if self.model_type == "clip":
             images = transforms.resize(images, [SIDE], InterpolationMode.BICUBIC)
             images = transforms.normalize(transforms.center_crop(images, [SIDE]), OPENAI_CLIP_MEAN, OPENAI_CLIP_STD)
             embeddings = self.network(images).image_embeds
             return embeddings, embeddings
         images = transforms.normalize(transforms.resize(images, [SIDE]), IMAGENET_MEAN, IMAGENET_STD)
-        tokens = self.network(
-            images, **{"interpolate_pos_encoding": True} if self.kind == "vit" else {}
-        ).last_hidden_state
+        options = {"interpolate_pos_encoding": True} if self.model_type == "vit" else {}
+        tokens = self.network(images, **options).last_hidden_state
         return tokens[:, 0], tokens[:, 1:].mean(1)

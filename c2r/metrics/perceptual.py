@@ -75,15 +75,15 @@ class Perceptual(nn.Module):
 
         Unlike `forward`, this passes each frame through VGG once.
         """
-        distances, kept = [], [frames.new_empty(0)] * self.lpips.L
+        distances, previous = [], [frames.new_empty(0)] * self.lpips.L
         for part in frames.split(max(1, PIXELS_PER_PASS // frames[0, 0].numel())):
             with device_precision(frames.device):
                 images = self.lpips.scaling_layer(2 * part - 1).contiguous(memory_format=torch.channels_last)
                 layers = self.lpips.net(images)
             terms = []
             for number, (layer, weights) in enumerate(zip(layers, self.lpips.lins, strict=True)):
-                units = torch.cat([kept[number], F.normalize(layer.movedim(1, -1).float(), dim=-1, eps=1e-10)])
+                units = torch.cat([previous[number], F.normalize(layer.movedim(1, -1).float(), dim=-1, eps=1e-10)])
                 terms.append(units.diff(dim=0).square_().mean((1, 2)) @ weights.model[-1].weight.flatten())
-                kept[number] = units[-1:]
+                previous[number] = units[-1:]
             distances.append(torch.stack(terms).sum(0))
         return torch.cat(distances)

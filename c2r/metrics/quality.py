@@ -1,4 +1,4 @@
-"""Measures of a video by itself: consistency by VBench's formula, and realism as a model judges it."""
+"""No-reference metrics: consistency by VBench's formula, and realism as a model judges it."""
 
 import math
 import re
@@ -20,10 +20,10 @@ REALISM_QUESTION = (
 
 
 def consistency(features: Tensor) -> float:
-    """Average how like each frame is to the one before and to the first. `features` is (frames, dim)."""
+    """Average each frame's cosine similarity to the previous and the first frame. `features` is (frames, dim)."""
     units = F.normalize(features.float(), dim=-1)
-    likeness = (units[1:] * units[:-1]).sum(-1).clamp(min=0) + (units[1:] @ units[0]).clamp(min=0)
-    return likeness.mean().item() / 2
+    similarity = (units[1:] * units[:-1]).sum(-1).clamp(min=0) + (units[1:] @ units[0]).clamp(min=0)
+    return similarity.mean().item() / 2
 
 
 class SubjectConsistency(VideoMetric):
@@ -36,14 +36,14 @@ class SubjectConsistency(VideoMetric):
         self.encoder = encoder
 
     def score(self, video: Clip, reference: Clip) -> float:
-        return consistency(video.once(self.encoder).subject)
+        return consistency(video.cached(self.encoder).subject)
 
 
 class BackgroundConsistency(SubjectConsistency):
     """The same on CLIP's image embedding or, for another encoder, on the mean of its patch tokens."""
 
     def score(self, video: Clip, reference: Clip) -> float:
-        return consistency(video.once(self.encoder).scene)
+        return consistency(video.cached(self.encoder).scene)
 
 
 class Realism(VideoMetric):

@@ -16,7 +16,7 @@ class BlockCodec(ModelMixin, ConfigMixin):
     """Principal components of pixel blocks, grouped in time as Wan groups them: one frame, then four at a time.
 
     The decoder also reads each block's eight neighbours, which hides the edges between blocks. It may have a
-    refiner too: convolutions, trained beside the prior, that turn the prior's inexact latents into crisp pictures.
+    refiner too: convolutions, trained beside the prior, that turn the prior's inexact latents into sharp images.
     """
 
     @register_to_config

@@ -32,7 +32,7 @@ class MuonAdamW(ScheduledAdamW):
                     self.state[p] = {"step": torch.tensor(0.0), "momentum": torch.zeros_like(p)}
                 average = self.state[p]["momentum"].lerp_(p.grad, 1 - momentum)
                 by_shape[p.shape].append((p, p.grad.lerp(average, momentum).flatten(1)))
-                p.grad = None  # so that AdamW passes over it
+                p.grad = None  # so that AdamW skips this parameter
         for members in by_shape.values():
             directions = torch.stack([direction for _, direction in members])
             updates = orthogonalize(directions, self.settings.num_muon_iterations)

@@ -1,7 +1,7 @@
 """Snap a decoded image to the few colours that its look is painted in.
 
-A small bridge cannot place hard colour steps, so it hedges with gradients, which keep the real image's shading.
-Adapters trained on those would lean on a cue that no actual coarse video has.
+A small bridge cannot place hard colour steps, so it outputs gradients, which keep the real image's shading.
+Adapters trained on those would rely on a cue that no actual coarse video has.
 """
 
 import cv2
@@ -13,7 +13,7 @@ from c2r.runtime.precision import full_precision
 NUM_FITTED_PIXELS = 50_000
 _PIXELS_PER_PASS = 8192
 _OPPONENT = torch.tensor([[0.3, 1.5, -0.75], [0.6, -1.5, -0.75], [0.1, 0.0, 1.5]])
-"""RGB to lightness and two colour differences. Those weigh more, or a grey between two shades would snap to green."""
+"""RGB to lightness and two colour differences, which weigh more: otherwise a mid grey would snap to green."""
 
 
 def fit_palette(images: Tensor, num_colours: int) -> Tensor:

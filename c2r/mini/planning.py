@@ -1,4 +1,4 @@
-"""What `c2r plan` knows of the small prior."""
+"""`c2r plan`'s memory and FLOP estimates for the small prior."""
 
 import torch
 
@@ -24,7 +24,7 @@ def empty_prior(model: Settings, dtype: torch.dtype) -> WanPrior:
 
 
 def prior_workload(networks: Networks, model: Settings, data: Settings) -> Workload:
-    """`PriorRecipe`."""
+    """Describe one training step of `PriorRecipe`."""
     prior, settings = empty_prior(model, torch.float32), HintSettings(**model["hint"] or {})
     settings.context = ContextShape.described((model["hint"] or {}).get("context"))
     shape, clip, count = prior.shape, (data["size"], data["num_frames"]), data["batch_size"]

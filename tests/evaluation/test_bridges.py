@@ -8,7 +8,6 @@ import pytest
 import torch
 
 from c2r.cli.main import main
-from c2r.evaluation import paper
 from c2r.evaluation.flicker import name_bridges
 from c2r.evaluation.videos import Cut, VideoSet
 from c2r.exports.bridge import load_bridge
@@ -17,6 +16,8 @@ from c2r.models.bridge import Coarsener
 from c2r.prepare.editors.filters import LOOKS
 from c2r.runtime.tensors import to_frames, to_tensor
 from tests import tiny
+
+KEYS = ["perceptual_flicker", "smoothed_flicker", "motion_error", "boundary_dice"]
 
 
 def flicker(root, output, *more, videos=None, bridges=("bridge",)):
@@ -47,8 +48,8 @@ def test_flicker_is_written_four_ways_beside_the_papers_row(trained, tmp_path, c
     assert main(flicker(trained, tmp_path / "out", bridges=("bridge", chosen))) == 0
     results = json.loads((tmp_path / "out/flicker.json").read_bytes())
     assert list(results) == ["bridge", "chosen", "true coarse"]
-    assert list(results["true coarse"]) == list(paper.MEASURES)
-    assert set(results["bridge"]) == {*paper.MEASURES, "psnr", "lpips"} and results["bridge"] == results["chosen"]
+    assert list(results["true coarse"]) == KEYS
+    assert set(results["bridge"]) == {*KEYS, "psnr", "lpips"} and results["bridge"] == results["chosen"]
     assert all(cell["low"] <= cell["mean"] <= cell["high"] for cell in results["bridge"].values())
     rows = [line.split(",") for line in (tmp_path / "out/flicker.csv").read_text("utf-8").splitlines()]
     assert [row[-4] for row in rows] == ["paper_perceptual_flicker", "", "0.8649", ""]
@@ -105,7 +106,7 @@ def test_the_gap_is_least_to_the_look_of_the_renders(trained, tmp_path, perfect,
         write_video(tmp_path / f"real/{name}.mp4", real, 2, crf=0)
         write_video(
             tmp_path / f"renders/{name}.mp4",
-            LOOKS[look].video(Cut(tiny.SIZE, 3, 2).of(tmp_path / f"real/{name}.mp4")),
+            LOOKS[look].video(Cut(tiny.SIZE, 3, 2).read(tmp_path / f"real/{name}.mp4")),
             2,
             0,
         )

@@ -95,7 +95,8 @@ def test_a_wrong_result_file_is_refused(tmp_path, text, cause):
 
 
 @pytest.mark.hub
-def test_realism_is_recorded_as_model_judged(root, folders, capsys):
+def test_realism_is_recorded_as_model_judged(root, folders, capsys, monkeypatch):
+    monkeypatch.setattr("c2r.prepare.footage.captioner.NUM_FRAMES", 1)  # each frame takes the judge seconds
     judge = "HuggingFaceTB/SmolVLM-256M-Instruct"
     write_video(folders / "one/game/a.mp4", tiny.filmed("astronaut", 2), 16)
     assert main(command(root, "one", "--judge", judge)) == 0

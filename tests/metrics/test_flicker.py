@@ -80,9 +80,9 @@ def test_perceptual_flicker_is_the_ratio_of_stock_lpips(metrics, monkeypatch, pi
 
 
 @given(st.integers(1, 100), st.integers(1, 100))
-def test_smoothed_flicker_is_the_ratio_of_changes_in_brightness(ours, real):
-    score = SmoothedFlicker()(grey(100, 100 + ours, 100), grey(100, 100 - real, 100))
-    assert score == pytest.approx(ours / real, rel=1e-4)
+def test_smoothed_flicker_is_the_ratio_of_changes_in_brightness(pseudo, real):
+    score = SmoothedFlicker()(grey(100, 100 + pseudo, 100), grey(100, 100 - real, 100))
+    assert score == pytest.approx(pseudo / real, rel=1e-4)
 
 
 def test_smoothed_flicker_ignores_grain():
@@ -91,9 +91,9 @@ def test_smoothed_flicker_ignores_grain():
     assert SmoothedFlicker()(video(frames), grey(100, 110)) == pytest.approx(1, abs=0.01)
 
 
-@pytest.mark.parametrize(("ours", "real"), [(0, 2), (3, 1), (4, 1)])
-def test_motion_error_is_the_difference_in_speed(ours, real):
-    assert MotionError()(pan(ours), pan(real)) == pytest.approx(abs(ours - real), abs=0.15)
+@pytest.mark.parametrize(("pseudo", "real"), [(0, 2), (3, 1), (4, 1)])
+def test_motion_error_is_the_difference_in_speed(pseudo, real):
+    assert MotionError()(pan(pseudo), pan(real)) == pytest.approx(abs(pseudo - real), abs=0.15)
 
 
 def test_motion_error_is_a_length_not_a_sum_of_sides():

@@ -45,9 +45,11 @@ def test_dino_displacement_of_a_known_shift(root, monkeypatch):
     assert metrics.DinoDisplacement(encoder)(noise.roll((48, 64), (2, 3)), noise) == pytest.approx(80)
 
 
-@pytest.mark.parametrize(("ours", "control", "expected"), [(2, 2, 1), (0, 2, 0), (-2, 2, -1), (4, 2, 0.8), (0, 0, 1)])
-def test_flow_agreement(ours, control, expected):
-    assert metrics.FlowAgreement()(pan(ours), pan(control)) == pytest.approx(expected, abs=0.03)
+@pytest.mark.parametrize(
+    ("generated", "control", "expected"), [(2, 2, 1), (0, 2, 0), (-2, 2, -1), (4, 2, 0.8), (0, 0, 1)]
+)
+def test_flow_agreement(generated, control, expected):
+    assert metrics.FlowAgreement()(pan(generated), pan(control)) == pytest.approx(expected, abs=0.03)
 
 
 def filmed(turn, travel):
@@ -68,19 +70,19 @@ STILL, RIGHT, YAW = (0, 0, 0), (0.2, 0, 0), (0, 3, 0)
 
 @pytest.mark.parametrize(("turn", "travel"), [(YAW, STILL), (YAW, RIGHT), ((1, 0, 2), (0, 0.1, 0.4)), (STILL, STILL)])
 def test_a_known_camera_path_is_recovered(turn, travel):
-    [move] = camera.camera_moves(filmed(turn, travel))
+    [move] = camera.camera_poses(filmed(turn, travel))
     true = Rotation.from_rotvec(turn, degrees=True)
     assert np.degrees((move.rotation * true.inv()).magnitude()) < 0.2
     assert move.direction == pytest.approx(-true.apply(travel) / (np.linalg.norm(travel) or 1), abs=0.1)
 
 
 @pytest.mark.parametrize(
-    ("ours", "rotation", "translation"),
+    ("generated", "rotation", "translation"),
     [((YAW, RIGHT), 0, 0), (((0, -1, 0), (-0.2, 0, 0)), 4, 2), ((YAW, (0, 0.2, 0)), 0, 2**0.5), ((STILL, STILL), 3, 1)],
     ids=["same", "opposite", "upward", "frozen"],
 )
-def test_camera_errors(ours, rotation, translation):
-    pair = filmed(*ours), filmed(YAW, RIGHT)
+def test_camera_errors(generated, rotation, translation):
+    pair = filmed(*generated), filmed(YAW, RIGHT)
     assert metrics.CameraRotationError()(*pair) == pytest.approx(rotation, abs=0.3)
     assert metrics.CameraTranslationError()(*pair) == pytest.approx(translation, abs=0.15)
 

@@ -14,12 +14,11 @@ from c2r.media.reader import probe
 from c2r.media.video import Video
 from c2r.media.writer import write_video
 from c2r.metrics.perceptual import Perceptual
-from c2r.mini.demo import comparison, run
-from c2r.mini.demo.seeds import try_seeds
+from c2r.mini.demo import report, run
+from c2r.mini.demo.scores import compare, try_seeds
 from c2r.mini.demo.verdict import ROWS, findings
-from c2r.mini.experiments.footage import choose_scenes
+from c2r.mini.experiments.datasets import World, choose_scenes
 from c2r.mini.experiments.workspace import take_over
-from c2r.mini.experiments.world import World
 from c2r.mini.world.appearance import WORDINGS
 from c2r.mini.world.scene import Shot
 from c2r.prepare.editors.filters import LOOKS
@@ -28,11 +27,17 @@ from tests import tiny
 HOSTILE = "<script>alert(1)</script> {{ 7 * 7 }}"
 
 
+class HalfSizePerceptual(Perceptual):
+    def forward(self, first, second):
+        return super().forward(first[..., ::2, ::2], second[..., ::2, ::2])
+
+
 @pytest.fixture
 def settings(root, monkeypatch):
     """The demo's own settings, with tiny models and two steps a stage."""
-    monkeypatch.setattr(run, "Perceptual", lambda: Perceptual(str(root / "vgg")))
+    monkeypatch.setattr(report, "Perceptual", lambda: HalfSizePerceptual(str(root / "vgg")))
     monkeypatch.setattr("c2r.mini.demo.showcase.NUM_FRAMES", 5)
+    monkeypatch.setattr("c2r.mini.palette.NUM_FITTED_PIXELS", 2000)
     settings = OmegaConf.to_container(OmegaConf.load(shipped("configs/demo/full.yaml")))
     settings["pairs"]["count"] = settings["clips"]["count"] = 6
     settings["held_out"]["num_frames"], settings["world"]["num_scenes"] = 2, 3
@@ -85,7 +90,7 @@ def test_the_demo_picks_up_after_an_interruption_and_reports(root, tmp_path, set
 
     for shards in ("pairs", "clips", "cache"):
         scenes = json.loads((output / "data" / shards / "index.json").read_text())["scenes"]
-        assert set(scenes["train"]) == set(tiny.SCENES) - set(demo.material.splits["test"])
+        assert set(scenes["train"]) == set(tiny.SCENES) - set(demo.dataset.splits["test"])
     metrics = json.loads((output / "metrics.json").read_text())
     assert set(metrics) == {*ROWS, "looks", "num_scenes"} and set(metrics["looks"]) == set(LOOKS)
     for row in ROWS:
@@ -93,7 +98,7 @@ def test_the_demo_picks_up_after_an_interruption_and_reports(root, tmp_path, set
             assert metrics[row][measure] == pytest.approx(np.mean([s[row][measure] for s in metrics["looks"].values()]))
 
     page = (output / "report.html").read_text(encoding="utf-8")
-    assert "not the paper's quality" in page and ", ".join(demo.material.splits["test"]) in page
+    assert "not the paper's quality" in page and ", ".join(demo.dataset.splits["test"]) in page
     assert "<script" not in page and "&lt;script&gt;alert(1)&lt;/script&gt; {{ 7 * 7 }}" in page
     assert page.count("<polyline") == 4
     assert "does not beat a blur that learns nothing" in page
@@ -113,7 +118,7 @@ class StandIn:
 
 
 def test_the_verdict_tells_a_perfect_model_from_one_that_copies_its_input(root, settings):
-    world, perceptual = World(settings), Perceptual(str(root / "vgg"))
+    world, perceptual = World(settings), HalfSizePerceptual(str(root / "vgg"))
     clips, colours = list(world.held_out()), ["red", "blue"]
     scenes = {coarse[0].tobytes(): clip.judge.scene for clip in clips for coarse in clip.coarse.values()}
 
@@ -126,7 +131,7 @@ def test_the_verdict_tells_a_perfect_model_from_one_that_copies_its_input(root, 
         return Shot(scene, (96, 64), len(video)).finished(scene.appearance._replace(**words))
 
     for answer, is_good in ((render, True), (lambda video, *_: video, False)):
-        metrics = comparison.compare(clips, StandIn(answer), perceptual)[1]
+        metrics = compare(clips, StandIn(answer), perceptual)[1]
         metrics["no_colour"] = try_seeds(StandIn(answer), world.scenes()[:1], 2, 3)
         verdict = [finding.holds for finding in findings(metrics)]
         assert all(verdict) if is_good else not any(verdict[:4] + verdict[5:])

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from c2r.cli.main import main
 from c2r.files import shipped
-from c2r.mini.demo.comparison import blurred
+from c2r.mini.demo.scores import blurred
 from c2r.mini.world.appearance import APPEARANCES, WORDINGS, Appearance
 from c2r.mini.world.blockouts import BLOCKOUTS
 from c2r.mini.world.finished import LIGHTS, finish

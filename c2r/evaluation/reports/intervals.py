@@ -1,5 +1,7 @@
 """Means with bootstrap intervals."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +18,15 @@ class Estimate:
     mean: float
     low: float
     high: float
+
+
+def by_metric(scores: Iterable[Mapping[str, float]]) -> dict[str, list[float]]:
+    """Transpose each video's scores into each metric's values. A video may lack a metric."""
+    values = defaultdict(list)
+    for video in scores:
+        for metric, value in video.items():
+            values[metric].append(value)
+    return values
 
 
 def estimate(scores: ArrayLike) -> Estimate:

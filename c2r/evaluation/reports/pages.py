@@ -15,31 +15,31 @@ from c2r.files import write_json, write_text
 from c2r.media.frames import Frames, resize
 from c2r.media.writer import encode_video
 
+RESULT_SUFFIXES = (".html", ".md", ".csv", ".json")
 PANEL_WIDTH = 192
 """Smaller panels are enlarged to about this, since H.264 halves the resolution of colour."""
 
 
 @dataclasses.dataclass(frozen=True)
-class Showing:
-    """Videos of one scene, side by side."""
+class VideoGrid:
+    """Videos of one scene side by side, as one base64 MP4 with a grid of labels."""
 
     title: str
     labels: list[list[str]]
     video: str
-    """From `mosaic`."""
 
 
-def showing(title: str, videos: Mapping[str, Frames], fps: float, per_row: int = 5) -> Showing:
+def video_grid(title: str, videos: Mapping[str, Frames], fps: float, per_row: int = 5) -> VideoGrid:
     """Lay out videos of one shape under their names."""
     names, num_rows = list(videos), -(-len(videos) // per_row)
     width = -(-len(names) // num_rows)
     labels = [(names[first : first + width] + [""] * width)[:width] for first in range(0, len(names), width)]
     blank = np.full_like(videos[names[0]], 255)
-    return Showing(title, labels, mosaic([[videos.get(name, blank) for name in row] for row in labels], fps))
+    return VideoGrid(title, labels, mosaic([[videos.get(name, blank) for name in row] for row in labels], fps))
 
 
 def mosaic(rows: Sequence[Sequence[Frames]], fps: float) -> str:
-    """Tile videos of one shape into one base64 MP4, so that they cannot fall out of step."""
+    """Tile videos of one shape into one base64 MP4, so that they cannot drift out of sync."""
     framed = np.pad(np.array(rows), [(0, 0)] * 3 + [(1, 1)] * 2 + [(0, 0)], constant_values=255)
     tiled = np.concatenate([np.concatenate(row, axis=2) for row in framed], axis=1)
     zoom = max(1, round(PANEL_WIDTH / rows[0][0].shape[2]))
@@ -53,25 +53,18 @@ def render(template: str, **values: Any) -> str:
     return environment.get_template(template).render(**values)
 
 
-def result_files(stem: Path) -> list[Path]:
-    """List what `write_results` writes."""
-    return [stem.with_suffix(suffix) for suffix in (".html", ".md", ".csv", ".json")]
-
-
 def write_results(
     stem: Path,
     results: Mapping[str, Any],
     tables: Sequence[Table],
-    showings: Sequence[Showing] = (),
-    sheet: Table | None = None,
+    grids: Sequence[VideoGrid] = (),
+    csv_table: Table | None = None,
 ) -> None:
-    """Print the tables, and write `stem` with four suffixes. The CSV has `sheet`, or else the first table."""
+    """Print the tables, and write `stem` with four suffixes. The CSV has `csv_table`, or else the first table."""
     print("\n\n\n".join(table.text(shutil.get_terminal_size((160, 0)).columns) for table in tables))
-    page = render("evaluation/results.html.j2", title=f"c2r {stem.name}", tables=tables, showings=showings)
-    *texts, summary = result_files(stem)
-    for path, text in zip(
-        texts, (page, "\n".join(t.markdown() for t in tables), (sheet or tables[0]).csv()), strict=True
-    ):
-        write_text(path, text)
-    write_json(summary, results)
-    print(f"\nOpen {texts[0]}")
+    page = render("evaluation/results.html.j2", title=f"c2r {stem.name}", tables=tables, grids=grids)
+    write_text(stem.with_suffix(".html"), page)
+    write_text(stem.with_suffix(".md"), "\n".join(table.markdown() for table in tables))
+    write_text(stem.with_suffix(".csv"), (csv_table or tables[0]).csv())
+    write_json(stem.with_suffix(".json"), results)
+    print(f"\nOpen {stem.with_suffix('.html')}")

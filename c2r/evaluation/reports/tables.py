@@ -25,14 +25,14 @@ class Table:
 
     title: str
     heading: str
-    """What the rows are."""
+    """The header of the first column, which holds the rows' names."""
     columns: Sequence[Column]
     rows: Mapping[str, Mapping[str, Estimate | float]]
     notes: list[str] = field(default_factory=list)
     is_signed: bool = False
 
     def cells(self) -> list[list[str]]:
-        """Return the header and the rows, as they are shown."""
+        """Return the header and the rows, as text."""
         rows = [[name, *(self._cell(row.get(c.key), c) for c in self.columns)] for name, row in self.rows.items()]
         return [[self.heading, *(column.title for column in self.columns)], *rows]
 
@@ -43,7 +43,7 @@ class Table:
         return MISSING if value is None else f"{value:{form}}"
 
     def text(self, width: int) -> str:
-        """Lay it out for a terminal. Columns that do not fit go on below."""
+        """Lay it out for a terminal. Columns that do not fit continue below."""
         names, *columns = (
             [cell.ljust(max(map(len, column))) for cell in column] for column in zip(*self.cells(), strict=True)
         )
@@ -56,26 +56,26 @@ class Table:
 
     def markdown(self) -> str:
         """Write it with its title and notes."""
-        header, *rows = ("| " + " | ".join(map(_plain, row)) + " |" for row in self.cells())
+        header, *rows = ("| " + " | ".join(map(_escape, row)) + " |" for row in self.cells())
         body = "\n".join([header, "|---" + "|---:" * len(self.columns) + "|", *rows])
-        return "\n\n".join([f"## {_plain(self.title)}", body, *map(_plain, self.notes)]) + "\n"
+        return "\n\n".join([f"## {_escape(self.title)}", body, *map(_escape, self.notes)]) + "\n"
 
     def csv(self) -> str:
         """Write it in full precision. An estimate takes three columns."""
-        spans = {}
+        suffixes = {}
         for column in self.columns:
             has_interval = any(isinstance(row.get(column.key), Estimate) for row in self.rows.values())
-            spans[column.key] = ["", "_low", "_high"] if has_interval else [""]
+            suffixes[column.key] = ["", "_low", "_high"] if has_interval else [""]
         lines = []
         for name, row in self.rows.items():
             cells: list[object] = [name]
-            for key, ends in spans.items():
+            for key, ends in suffixes.items():
                 value = row.get(key)
                 cells += astuple(value) if isinstance(value, Estimate) else [value] * len(ends)
             lines.append(cells)
-        return csv_text([self.heading, *(key + end for key, ends in spans.items() for end in ends)], lines)
+        return csv_text([self.heading, *(key + end for key, ends in suffixes.items() for end in ends)], lines)
 
 
-def _plain(text: str) -> str:
-    """Keep a name from being read as markup."""
+def _escape(text: str) -> str:
+    """Escape Markdown."""
     return re.sub(r"([\\`*_|<>\[\]&~])", r"\\\1", " ".join(text.split()))

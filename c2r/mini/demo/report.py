@@ -1,61 +1,83 @@
-"""The demo's self-contained HTML page."""
+"""Score the demo's model, and write `metrics.json` and a self-contained HTML page."""
 
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from c2r.data.shards import read_index
 from c2r.evaluation.fidelity import LPIPS_STRIDE
-from c2r.evaluation.reports.curves import chart, read_curves
+from c2r.evaluation.reports.curves import read_curves
 from c2r.evaluation.reports.pages import mosaic, render
-from c2r.files import write_text
-from c2r.mini.demo.comparison import Generated, blurred
-from c2r.mini.demo.showcase import Showcase
+from c2r.exports.bridge import load_bridge
+from c2r.files import write_json, write_text
+from c2r.generation.pipeline import C2RPipeline
+from c2r.metrics.perceptual import Perceptual
+from c2r.mini.demo.scores import blurred, compare, try_seeds
+from c2r.mini.demo.showcase import showcase
 from c2r.mini.demo.verdict import ROWS, findings
-from c2r.mini.experiments.material import HeldOutClip
-from c2r.models.bridge import Coarsener
+from c2r.mini.experiments.datasets import World
+from c2r.mini.experiments.workspace import Workspace
+from c2r.runtime.precision import best_device
 from c2r.runtime.tensors import to_frames, to_tensor
 
-NUM_SHOWN = 12
+NUM_PREVIEWS, MAX_CHART_POINTS = 12, 40
 
 
-def write_report(
-    path: Path,
-    showcase: Showcase,
-    clips: Sequence[HeldOutClip],
-    generated: Generated,
-    coarsener: Coarsener,
-    logs: dict[str, Path],
-    metrics: dict[str, Any],
-    splits: dict[str, list[str]],
-    fps: float,
-) -> None:
-    """Write the page. `logs` has each model's log folder, and `splits` the scenes that it trained on."""
+def write_report(run: Workspace) -> None:
+    """Evaluate a run whose training is done."""
+    device, clips = best_device(), list(run.dataset.held_out())
+    pipeline = C2RPipeline.from_pretrained(run.output / "model")
+    generated, metrics = compare(clips, pipeline, Perceptual().to(device))
+    if isinstance(run.dataset, World):
+        seeds = run.settings["seeds"]
+        test_scenes = run.dataset.scenes()[: seeds["num_scenes"]]
+        metrics["no_colour"] = try_seeds(pipeline, test_scenes, seeds["num_seeds"], seeds["num_frames"])
+    write_json(run.output / "metrics.json", metrics)
+
     charts = {}
-    for model, folder in logs.items():
-        if losses := {name: curve for name, curve in read_curves(folder).items() if name.endswith("/loss")}:
-            charts[model] = chart(losses)
-    is_world, device, scenes = clips[0].judge is not None, next(coarsener.parameters()).device, []
-    for clip in clips[:NUM_SHOWN]:
+    for model in ("decoder", "bridge", "prior", "adapter"):
+        curves = read_curves(run.output / "logs" / model)
+        if losses := {name: curve for name, curve in curves.items() if name.endswith("/loss")}:
+            charts[model] = _chart(losses)
+    coarsener, scenes, fps = load_bridge(run.output / "bridge").to(device), [], pipeline.fps
+    for clip in clips[:NUM_PREVIEWS]:
         rows = []
         for look, coarse in clip.coarse.items():
             pseudo = to_frames(coarsener(to_tensor(clip.real, device), look))
-            rows.append([coarse, *[blurred(coarse)] * (not is_world), generated[clip.name, look], clip.real, pseudo])
+            rows.append(
+                [coarse, *[blurred(coarse)] * (not run.uses_world), generated[clip.name, look], clip.real, pseudo]
+            )
         scenes.append((clip, mosaic(rows, fps)))
-    num_frames, height, width, _ = clips[0].real.shape
+    blockout, prompted = showcase(pipeline, clips)
     page = render(
         "mini/demo/report.html.j2",
         title="c2r demo",
-        is_world=is_world,
-        coarse=mosaic([[showcase[0]]], fps),
-        prompted={prompt: mosaic([[video]], fps) for prompt, video in showcase[1].items()},
+        is_world=run.uses_world,
+        coarse=mosaic([[blockout]], fps),
+        prompted={prompt: mosaic([[video]], fps) for prompt, video in prompted.items()},
         findings=findings(metrics),
         scenes=scenes,
-        held_out=[clip.name for clip in clips],
-        splits=splits,
+        clips=clips,
+        splits=read_index(run.data / "clips", "clips")["scenes"],
         metrics=metrics,
         rows=ROWS,
         charts=charts,
-        shape={"width": width, "height": height, "num_frames": num_frames, "fps": fps},
+        fps=fps,
         lpips_stride=LPIPS_STRIDE,
     )
-    write_text(path, page)
+    write_text(run.output / "report.html", page)
+
+
+def _chart(curves: dict[str, dict[int, float]]) -> dict[str, Any]:
+    """Smooth loss curves, and fit them as SVG polylines into one box of 100 by 100, with a loss of 0 at the bottom."""
+    smooth = {}
+    for name, curve in curves.items():
+        groups = np.array_split(np.array(sorted(curve.items())), min(len(curve), MAX_CHART_POINTS))
+        smooth[name] = np.array([group.mean(0) for group in groups])
+    num_steps = max(max(curve) for curve in curves.values())
+    highest = max(float(points[:, 1].max()) for points in smooth.values())
+    lines = {
+        name: " ".join(f"{100 * x / num_steps:.1f},{100 - 100 * y / highest:.1f}" for x, y in points)
+        for name, points in smooth.items()
+    }
+    return {"lines": lines, "highest": highest, "num_steps": num_steps}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from c2r.generation.pipeline import C2RPipeline
 from c2r.media.frames import Frames
-from c2r.mini.experiments.material import SIZE, HeldOutClip
+from c2r.mini.experiments.datasets import SIZE, HeldOutClip
 from c2r.mini.world.appearance import Appearance
 from c2r.mini.world.scene import Scene, Shot
 
@@ -19,22 +19,18 @@ SCENE = Scene.numbered("test", 15)
 """A held-out scene whose blockout is easy to read, with a horizon and whole shapes."""
 
 type Showcase = tuple[Frames, dict[str, Frames]]
-"""A coarse video, and what each prompt makes of it."""
+"""A coarse video, and the video generated from it for each prompt."""
 
 
 def world_showcase(pipeline: C2RPipeline) -> Showcase:
-    """Show a few seconds of that scene's clay blockout."""
+    """Generate from a few seconds of `SCENE`'s clay blockout."""
     blockout = Shot(SCENE, SIZE, NUM_FRAMES, pipeline.fps).blockout("clay")
-    return _under(pipeline, blockout, [appearance.prompt() for appearance in APPEARANCES])
+    return blockout, {one.prompt(): pipeline(blockout, one.prompt()).frames for one in APPEARANCES}
 
 
 def showcase(pipeline: C2RPipeline, clips: Sequence[HeldOutClip]) -> Showcase:
-    """Of footage, show the first held-out scene under the held-out captions."""
+    """With footage, generate from the first held-out scene with the held-out captions."""
     if clips[0].judge:
         return world_showcase(pipeline)
-    captions = list(dict.fromkeys(clip.caption for clip in clips))
-    return _under(pipeline, next(iter(clips[0].coarse.values())), captions[: len(APPEARANCES)])
-
-
-def _under(pipeline: C2RPipeline, coarse: Frames, prompts: list[str]) -> Showcase:
-    return coarse, {prompt: pipeline(coarse, prompt).frames for prompt in prompts}
+    coarse, captions = next(iter(clips[0].coarse.values())), list(dict.fromkeys(clip.caption for clip in clips))
+    return coarse, {caption: pipeline(coarse, caption).frames for caption in captions[: len(APPEARANCES)]}

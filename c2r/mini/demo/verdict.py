@@ -16,13 +16,13 @@ ROWS = {
 """The title and the meaning of each video that is scored."""
 
 CLEAR_LEAD_DB = 3.0
-"""Half the squared error."""
-MIN_OBEYED, MIN_IOU, MIN_SHADOW_DEPTH, MIN_FRAMES_IN_ONE_COLOUR = 0.9, 0.75, 0.25, 0.95
+"""A PSNR gain that counts as clear: it halves the squared error."""
+MIN_PROMPT_ACCURACY, MIN_IOU, MIN_SHADOW_DEPTH, MIN_FRAMES_IN_ONE_COLOUR = 0.9, 0.75, 0.25, 0.95
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A claim, and whether the scores bear it out."""
+    """A claim, and whether the scores support it."""
 
     holds: bool
     if_so: str
@@ -36,8 +36,8 @@ class Finding:
 
 def findings(metrics: dict[str, Any]) -> list[Finding]:
     """Judge the content of `metrics.json`."""
-    ours, blur = metrics["generated"], metrics["blur"]
-    layout, prompt = (ours["psnr"] - metrics[row]["psnr"] for row in ("wrong_control", "wrong_prompt"))
+    model, blur = metrics["generated"], metrics["blur"]
+    layout, prompt = (model["psnr"] - metrics[row]["psnr"] for row in ("wrong_control", "wrong_prompt"))
     found = [
         Finding(
             layout >= CLEAR_LEAD_DB,
@@ -51,41 +51,41 @@ def findings(metrics: dict[str, Any]) -> list[Finding]:
             "The prompt changes little.",
             f"The right one scores {prompt:+.1f} dB against a wrong one.",
         ),
-        _against_blur(ours, blur),
+        _against_blur(model, blur),
     ]
-    return found + _in_the_world(metrics) if "iou" in ours else found
+    return found + _world_findings(metrics) if "iou" in model else found
 
 
-def _against_blur(ours: dict[str, float], blur: dict[str, float]) -> Finding:
-    wins = {"PSNR": ours["psnr"] > blur["psnr"], "LPIPS": ours["lpips"] < blur["lpips"]}
+def _against_blur(model: dict[str, float], blur: dict[str, float]) -> Finding:
+    wins = {"PSNR": model["psnr"] > blur["psnr"], "LPIPS": model["lpips"] < blur["lpips"]}
     won = [measure for measure, has_won in wins.items() if has_won]
     return Finding(
         len(won) == len(wins),
         "The model beats a blur that learns nothing.",
         f"The model beats a blur only in {won[0]}." if won else "The model does not beat a blur that learns nothing.",
-        f"PSNR is {ours['psnr']:.1f} dB against the blur's {blur['psnr']:.1f}, and LPIPS {ours['lpips']:.3f} against "
-        f"{blur['lpips']:.3f}.",
+        f"PSNR is {model['psnr']:.1f} dB against the blur's {blur['psnr']:.1f}, and LPIPS {model['lpips']:.3f} "
+        f"against {blur['lpips']:.3f}.",
     )
 
 
-def _in_the_world(metrics: dict[str, Any]) -> list[Finding]:
-    ours, unseen, seeds = metrics["generated"], metrics["unseen_combinations"]["generated"], metrics["no_colour"]
-    shares = ", ".join(f"{name} in {ours[name]:.0%}" for name in WORDINGS)
-    least_unseen, shadows = min(unseen[name] for name in WORDINGS), ours.get("shadow_depth", 0)
+def _world_findings(metrics: dict[str, Any]) -> list[Finding]:
+    model, unseen, seeds = metrics["generated"], metrics["unseen_combinations"]["generated"], metrics["no_colour"]
+    shares = ", ".join(f"{name} in {model[name]:.0%}" for name in WORDINGS)
+    least_unseen, shadows = min(unseen[name] for name in WORDINGS), model.get("shadow_depth", 0)
     return [
         Finding(
-            min(least_unseen, *(ours[name] for name in WORDINGS)) >= MIN_OBEYED,
+            min(least_unseen, *(model[name] for name in WORDINGS)) >= MIN_PROMPT_ACCURACY,
             "Each part of the prompt is obeyed.",
             "Parts of the prompt are sometimes missed.",
             f"It is right about {shares} of the clips; for combinations that it never trained on, in at least "
             f"{least_unseen:.0%}.",
         ),
         Finding(
-            ours["iou"] >= MIN_IOU,
+            model["iou"] >= MIN_IOU,
             "The shapes keep their outlines.",
             "The shapes lose their outlines.",
-            f"They overlap the true ones by an IoU of {ours['iou']:.2f}, and their edges are "
-            f"{ours['edge_sharpness']:.0%} as steep.",
+            f"They overlap the true ones by an IoU of {model['iou']:.2f}, and their edges are "
+            f"{model['edge_sharpness']:.0%} as steep.",
         ),
         Finding(
             shadows >= MIN_SHADOW_DEPTH,

@@ -15,15 +15,14 @@ from c2r.data.clips import ClipDataModule
 from c2r.data.pairs import PairDataModule
 from c2r.evaluation.fidelity import FIDELITY_COLUMNS
 from c2r.evaluation.reports.intervals import estimate
-from c2r.evaluation.reports.pages import result_files, write_results
+from c2r.evaluation.reports.pages import RESULT_SUFFIXES, write_results
 from c2r.evaluation.reports.tables import Column, Table
 from c2r.files import shipped, write_json
 from c2r.generation.pipeline import C2RPipeline
 from c2r.metrics.perceptual import Perceptual
 from c2r.mini.experiments.controls import AUGMENTED, BY_NUMBER_OF_PAIRS, CONTROLS, Controls
-from c2r.mini.experiments.material import HeldOutClip, mean_scores
-from c2r.mini.experiments.settings import stack
-from c2r.mini.experiments.workspace import Stages, Workspace, set_aside
+from c2r.mini.experiments.datasets import HeldOutClip, mean_scores
+from c2r.mini.experiments.workspace import Workspace, merge_settings, set_aside
 from c2r.runtime.placement import Placement
 from c2r.runtime.precision import best_device, frozen_dtype
 from c2r.training.conditioning import Conditioner
@@ -33,41 +32,40 @@ WORLD_COLUMNS = [Column("iou", "IoU â†‘", 2), Column("colour", "colour obeyed â†
 
 
 class Study(Workspace):
-    """Trains adapters on each kind of control, and tests all on the true coarse videos of unseen scenes."""
+    """Trains one arm for each kind of control, and tests all on the true coarse videos of unseen scenes."""
 
     def __init__(self, output: Path, footage: Path | None = None, configs: Sequence[Path] = ()) -> None:
-        super().__init__(output / "mini", footage, stack(shipped("configs/experiments/study.yaml"), configs))
+        super().__init__(output / "mini", footage, merge_settings(shipped("configs/experiments/study.yaml"), configs))
         self.stem, self.counts = output / "study", sorted(self.settings["num_images"])
-        self.adapter, self.clip_shape = self.stacked("adapter")
+        self.adapter, self.clip_shape = self.init_args("adapter")
         self.arms = {
             f"{title}, {count} images" if kind in BY_NUMBER_OF_PAIRS else title: (kind, count)
             for kind, title in CONTROLS.items()
             for count in (self.counts if kind in BY_NUMBER_OF_PAIRS else self.counts[-1:])
             if kind != "unaugmented" or self.adapter["augmentation"]
         }
-        self.columns = FIDELITY_COLUMNS + WORLD_COLUMNS * self.learns_world
+        self.columns = FIDELITY_COLUMNS + WORLD_COLUMNS * self.uses_world
         self.perceptual = Perceptual(self.settings["vgg"]).to(best_device())
 
     @cached_property
     def held_out(self) -> list[HeldOutClip]:
         """The clips that every arm is tested on."""
-        return list(self.material.held_out())
+        return list(self.dataset.held_out())
 
-    def stages(self) -> Stages:
-        """List the work, each stage after those that it needs."""
-        stages, decoder, seeds = self.preparing("pairs", "clips"), self.output / "decoder", self.settings["seeds"]
+    def complete(self) -> None:
+        """Run the unfinished stages, and write the tables."""
+        stages, decoder, seeds = self.data_stages("pairs", "clips"), self.output / "decoder", self.settings["seeds"]
         stages["decoder"] = (decoder, partial(self.fit, "decoder", self.data / "pairs", decoder, {}))
         for seed, count in itertools.product(seeds, self.counts):
             bridge = self._bridge(count, seed)
             stages[f"bridge, {count} images, seed {seed}"] = (bridge, partial(self._fit_bridge, count, seed))
         stages["prior"] = (self.output / "prior", partial(self.fit_prior, self._bridge(self.counts[-1], seeds[0])))
         for seed, (title, (kind, count)) in itertools.product(seeds, self.arms.items()):
-            stages[f"{title}, seed {seed}"] = (self._scores(kind, count, seed), partial(self._try, kind, count, seed))
-        return stages
-
-    def complete(self) -> None:
-        """Do whatever is not done, and write the tables."""
-        self.run(self.stages())
+            stages[f"{title}, seed {seed}"] = (
+                self._scores(kind, count, seed),
+                partial(self._run_arm, kind, count, seed),
+            )
+        self.run(stages)
         self._report()
 
     def _bridge(self, count: int, seed: int) -> Path:
@@ -81,12 +79,11 @@ class Study(Workspace):
 
     def _fit_bridge(self, count: int, seed: int) -> None:
         options = {"model.decoder": self.output / "decoder", "data.max_images": count}
-        self.fit(
-            "bridge", self.data / "pairs", self._bridge(count, seed), options | self._seeded(f"{count}-{seed}", seed)
-        )
+        options |= self._seeded(f"{count}-{seed}", seed)
+        self.fit("bridge", self.data / "pairs", self._bridge(count, seed), options)
 
-    def _try(self, kind: str, count: int, seed: int) -> None:
-        """Cache, train and score one arm. Its cache, which takes up to 2 GB, goes once the adapters are there."""
+    def _run_arm(self, kind: str, count: int, seed: int) -> None:
+        """Cache, train and score one arm. Its cache, of up to 2 GB, is deleted after training."""
         name, bridge, prior = f"{kind}-{count}-{seed}", self._bridge(count, seed), self.output / "prior"
         cache, model = self.data / name, self.output / "model" / name
         if not model.exists():
@@ -103,7 +100,7 @@ class Study(Workspace):
         conditioner.place(Placement(best_device(), frozen_dtype(best_device())), experts=[])
         options: dict[str, Any] = self.clip_shape | {"path": self.data / "clips", "seed": seed}
         clips = ClipDataModule(**options)
-        controls, num_clips = Controls(conditioner, clips, self.material), self.settings["clips"]["count"]
+        controls, num_clips = Controls(conditioner, clips, self.dataset), self.settings["clips"]["count"]
         if kind in AUGMENTED and self.adapter["augmentation"]:
             controls.augmentation = ControlAugmentation(**self.adapter["augmentation"])
         if kind == "pairs_only":
@@ -113,7 +110,7 @@ class Study(Workspace):
             controls.write_cache(folder, controls.from_clips(kind, num_clips))
 
     def _test(self, pipeline: C2RPipeline | None) -> dict[str, list[float]]:
-        """Return each measure for each held-out clip, as its mean over the clip's looks."""
+        """Return each metric for each held-out clip, as its mean over the clip's looks."""
         scores = []
         for seed, clip in enumerate(self.held_out):
             videos = (
@@ -133,10 +130,12 @@ class Study(Workspace):
         means = {title: {key: estimate(values) for key, values in row.items()} for title, row in scores.items()}
         leads = {
             f"{count} images: over {CONTROLS[kind]}": {
-                key: estimate(scores[ours][key] - scores[theirs][key]) for key in keys
+                key: estimate(scores[decoded][key] - scores[baseline][key]) for key in keys
             }
-            for (ours, (our_kind, count)), (theirs, (kind, other)) in itertools.permutations(self.arms.items(), 2)
-            if our_kind == "decoded" and kind != our_kind and (other == count or kind in ("own", "oracle"))
+            for (decoded, (decoded_kind, count)), (baseline, (kind, other)) in itertools.permutations(
+                self.arms.items(), 2
+            )
+            if decoded_kind == "decoded" and kind != decoded_kind and (other == count or kind in ("own", "oracle"))
         }
         notes = [
             f"Generated from the true coarse videos of {len(self.held_out)} unseen scenes, against the real videos. "
@@ -144,11 +143,11 @@ class Study(Workspace):
             f"Brackets hold 95% bootstrap intervals over the scenes and {len(seeds)} seed{'s' * (len(seeds) > 1)}. A "
             "seed decides the images, the bridge and the adapters; all share one decoder and one prior.",
         ]
-        if self.stacked("prior")[0]["hint"]["bridge"]:
+        if self.init_args("prior")[0]["hint"]["bridge"]:
             notes.append(f"That prior took its hints from a bridge of {self.counts[-1]} images, which helps every row.")
         tables = [
             Table("Adapters by their training control", "trained on", self.columns, means, notes),
             Table("The lead of decoded controls, scene by scene", "lead", self.columns, leads, is_signed=True),
         ]
-        set_aside(self.stem.parent, [path.name for path in result_files(self.stem)])
+        set_aside(self.stem.parent, [f"study{suffix}" for suffix in RESULT_SUFFIXES])
         write_results(self.stem, {"scores": means, "leads": leads}, tables)

@@ -1,4 +1,4 @@
-"""What a prompt decides of a scene, and the captions that say it."""
+"""The attributes of a scene that a prompt controls, and the captions that describe them."""
 
 import itertools
 from typing import NamedTuple
@@ -28,7 +28,7 @@ WORDINGS = {
         "fog": ["in fog", "in the fog", "in mist", "on a foggy day", "on a misty morning"],
     },
 }
-"""For each value of each attribute, the ways to say it. The first is the plain one."""
+"""For each value of each attribute, its synonyms. The first is the plain one."""
 NOUNS = ["shapes", "objects", "blocks", "toys", "things", "geometric shapes", "cubes and spheres", "balls and boxes"]
 TEMPLATES = [
     "{colour} {noun} {ground} {light}",
@@ -41,7 +41,7 @@ TEMPLATES = [
     "{bare_ground} {bare_light} scene with {colour} {noun}",
 ]
 PLAIN_SHARE = 0.4
-LEFT_OUT_SHARES = {"colour": 0.3, "ground": 0.08, "light": 0.08}
+DROPOUT_RATES = {"colour": 0.3, "ground": 0.08, "light": 0.08}
 """The shapes are a small part of the picture, so choosing their colour from the noise takes the most examples."""
 
 
@@ -54,7 +54,7 @@ class Appearance(NamedTuple):
 
     @property
     def is_held_out(self) -> bool:
-        """A sixth of the combinations are never trained on. Every two values still meet in training."""
+        """A sixth of the combinations are never trained on. Every pair of values still occurs in training."""
         return sum(list(WORDINGS[name]).index(value) for name, value in self._asdict().items()) % 6 == 5
 
     def alternatives(self, attribute: str) -> list["Appearance"]:
@@ -62,20 +62,20 @@ class Appearance(NamedTuple):
         return [other for value in WORDINGS[attribute] if (other := self._replace(**{attribute: value})) != self]
 
     def prompt(self) -> str:
-        """Say all of it, plainly."""
+        """Return the plainest caption, which names every attribute."""
         words = {name: WORDINGS[name][value][0] for name, value in self._asdict().items()}
         return TEMPLATES[0].format(noun=NOUNS[0], **words)
 
     def caption(self, rng: np.random.Generator) -> str:
-        """Say it in one of many ways, now and then leaving a part out, so that the seed learns to decide that part."""
+        """Sample a caption. Attributes are sometimes dropped, so that the model learns to choose them by seed."""
 
-        def choose(ways: list[str]) -> str:
-            return ways[0 if rng.random() < PLAIN_SHARE else rng.integers(len(ways))]
+        def choose(synonyms: list[str]) -> str:
+            return synonyms[0 if rng.random() < PLAIN_SHARE else rng.integers(len(synonyms))]
 
         words = {"noun": choose(NOUNS)}
         for name, value in self._asdict().items():
-            is_said = rng.random() >= LEFT_OUT_SHARES[name]
-            words |= {name: choose(WORDINGS[name][value]) * is_said, f"bare_{name}": value * is_said}
+            is_named = rng.random() >= DROPOUT_RATES[name]
+            words |= {name: choose(WORDINGS[name][value]) * is_named, f"bare_{name}": value * is_named}
         clauses = (" ".join(clause.split()) for clause in choose(TEMPLATES).format(**words).split(","))
         text = ", ".join(filter(None, clauses))
         return f"{text.capitalize()}." if rng.random() < 0.2 else text

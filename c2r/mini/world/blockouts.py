@@ -17,7 +17,7 @@ CREASE = 0.8
 
 @dataclass(frozen=True)
 class Viewport:
-    """How a viewport is set up. The defaults are the one style in which image pairs are drawn.
+    """How a viewport is set up. The defaults are the one style in which image pairs are rendered.
 
     Args:
         key: Where the key light is, to the right of, ahead of and above the camera, which it moves with.
@@ -33,7 +33,7 @@ class Viewport:
 
     @classmethod
     def random(cls, rng: np.random.Generator) -> Self:
-        """Choose the settings of some other user's viewport."""
+        """Sample settings, to imitate the variety of users' viewports."""
         key = (rng.uniform(-0.6, 0.2), -0.7, rng.uniform(0.45, 0.85))
         clay = rng.uniform(0.6, 0.95)
         background = rng.uniform(0.1, 0.3) if rng.random() < 0.75 else rng.uniform(0.85, 1)

@@ -86,7 +86,7 @@ def _texture(geometry: Geometry, ground: str) -> Array:
 
 @cache
 def _tile(ground: str) -> Array:
-    """Draw a pattern about 0 that repeats without a seam."""
+    """Return a zero-mean texture that tiles seamlessly."""
     y, x = np.indices((TILE_PIXELS, TILE_PIXELS))
     row = y // 32
     patterns = {

@@ -13,24 +13,24 @@ ENDLESS = 1000.0
 
 
 @dataclass(frozen=True)
-class Sway:
-    """Values that swing about their centres, so that a scene of any length stays in view."""
+class Oscillation:
+    """Values that oscillate about their centres, so that a scene of any length stays in view."""
 
     centre: np.ndarray
-    reach: np.ndarray
+    amplitude: np.ndarray
     radians_per_second: np.ndarray
     phase: np.ndarray
 
     @classmethod
-    def random(cls, rng: np.random.Generator, centre: list[float], max_reach: list[float]) -> Self:
-        """One in five stands still."""
+    def random(cls, rng: np.random.Generator, centre: list[float], max_amplitude: list[float]) -> Self:
+        """Sample a motion. One in five is static."""
         count, moves = len(centre), rng.random() > 0.2
-        reach = moves * rng.random(count) * max_reach
-        return cls(np.array(centre), reach, rng.uniform(0.5, 1.6, count), rng.uniform(0, 2 * np.pi, count))
+        amplitude = moves * rng.random(count) * max_amplitude
+        return cls(np.array(centre), amplitude, rng.uniform(0.5, 1.6, count), rng.uniform(0, 2 * np.pi, count))
 
     def at(self, times: np.ndarray) -> np.ndarray:
         """Return (values, frames)."""
-        return (self.centre + self.reach * np.sin(times[:, None] * self.radians_per_second + self.phase)).T
+        return (self.centre + self.amplitude * np.sin(times[:, None] * self.radians_per_second + self.phase)).T
 
 
 @dataclass(frozen=True)
@@ -40,41 +40,44 @@ class Shape:
     solid: Solid
     scale: np.ndarray
     lean: float
-    path: Sway
+    path: Oscillation
 
     @classmethod
     def random(cls, rng: np.random.Generator, x: float, y: float, radius: float) -> Self:
-        """Choose one that stands near (x, y)."""
+        """Sample a shape near (x, y)."""
         kind = rng.choice(list(KIND_SHARES), p=list(KIND_SHARES.values()))
         scale = radius * np.exp(rng.normal(0, 0.15, 3)) * {"box": 0.85, "ring": 1.3}.get(kind, 1)
         lean = rng.uniform(0.3, 1.5) if rng.random() < 0.15 else 0.0
         hop = 0.9 * (rng.random() < 0.2)
-        return cls(SOLIDS[kind], scale, lean, Sway.random(rng, [x, y, 0, rng.uniform(0, 7)], [0.9, 0.9, hop, 0.9]))
+        return cls(
+            SOLIDS[kind], scale, lean, Oscillation.random(rng, [x, y, 0, rng.uniform(0, 7)], [0.9, 0.9, hop, 0.9])
+        )
 
     def pose(self, times: np.ndarray) -> tuple[Array, Array]:
         """Return the (frames, 3, 3) matrices and (frames, 3) offsets that take the solid's points into the world."""
         x, y, hop, turn = self.path.at(times)
-        matrices = (
-            Rotation.from_euler("xz", np.stack([np.full_like(turn, self.lean), turn], 1)).as_matrix() * self.scale
-        )
+        angles = np.stack([np.full_like(turn, self.lean), turn], 1)
+        matrices = Rotation.from_euler("xz", angles).as_matrix() * self.scale
         height = np.linalg.norm(matrices[:, 2] * (1, 1, self.solid.half_height), axis=1) + np.abs(hop)
         return matrices.astype(np.float32), np.stack([x, y, height], 1).astype(np.float32)
 
 
 @dataclass(frozen=True)
 class Camera:
-    """It looks roughly along y, so the sun keeps its side. `path` has its heading, pitch, distance and aim."""
+    """Faces roughly along y, so the sun is always on one side. `path` has its heading, pitch, distance and aim."""
 
-    path: Sway
+    path: Oscillation
     focal_length: float
     """In half heights of the picture."""
 
     @classmethod
     def random(cls, rng: np.random.Generator) -> Self:
-        """A longer lens stands further back."""
+        """Sample a camera. The longer its lens, the further back it stands."""
         focal_length, pitch = rng.uniform(2.8, 5.0), np.radians(6 + 28 * rng.random() ** 1.6)
         centre = [rng.uniform(-0.2, 0.2), pitch, focal_length * rng.uniform(2.0, 3.1), rng.uniform(-0.5, 0.5)]
-        return cls(Sway.random(rng, [*centre, rng.uniform(0.5, 1.4)], [0.25, 0.04, 1.0, 0.6, 0.15]), focal_length)
+        return cls(
+            Oscillation.random(rng, [*centre, rng.uniform(0.5, 1.4)], [0.25, 0.04, 1.0, 0.6, 0.15]), focal_length
+        )
 
     def pose(self, times: np.ndarray) -> tuple[Array, Array]:
         """Return (frames, 3, 3) whose columns point right, forward and up, and the (frames, 3) position."""

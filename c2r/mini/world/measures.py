@@ -14,12 +14,12 @@ MIN_SHADOW_PIXELS = 10
 
 
 class Judge:
-    """The true renders of one shot that the measures compare a video with."""
+    """The true renders of one shot that the metrics compare a video with."""
 
     def __init__(self, shot: Shot) -> None:
         appearance, geometry = shot.scene.appearance, shot.geometry
         self.scene, self.true = shot.scene, shot.finished()
-        self.rivals = {name: [shot.finished(one) for one in appearance.alternatives(name)] for name in WORDINGS}
+        self.alternatives = {name: [shot.finished(one) for one in appearance.alternatives(name)] for name in WORDINGS}
         self.matte = geometry.matte()
         self.empty = shot.without_shapes().finished()
         is_ground = geometry.average(geometry.surfaces == GROUND) == 1
@@ -30,17 +30,17 @@ class Judge:
         """The true video, with each shape's colours spread outwards over everything else."""
 
     def scores(self, video: Frames) -> dict[str, float]:
-        """Return each attribute's obedience, `iou`, `edge_sharpness` and, if there is any to see, `shadow_depth`."""
-        scores = {name: float(self.obeys(video, name)) for name in WORDINGS}
+        """Return each attribute's prompt accuracy, `iou`, `edge_sharpness` and, if shadows show, `shadow_depth`."""
+        scores = {name: float(self.matches_prompt(video, name)) for name in WORDINGS}
         scores |= {"iou": iou(self.shapes_in(video), self.matte > 0.5), "edge_sharpness": self.edge_sharpness(video)}
         if self.shaded.sum() >= MIN_SHADOW_PIXELS * len(video):
             scores["shadow_depth"] = self._darkening(video) / self._darkening(self.true)
         return scores
 
-    def obeys(self, video: Frames, attribute: str) -> bool:
+    def matches_prompt(self, video: Frames, attribute: str) -> bool:
         """Tell whether it is nearer the true render than any render with another value of the attribute."""
         error = squared_error(video, self.true).mean()
-        return all(error < squared_error(video, rival).mean() for rival in self.rivals[attribute])
+        return all(error < squared_error(video, alternative).mean() for alternative in self.alternatives[attribute])
 
     def shapes_in(self, video: Frames) -> np.ndarray:
         """Mark the pixels that are more like the nearest true shape than like the sky, ground or shadow behind."""
@@ -54,7 +54,7 @@ class Judge:
         return float(_steepest(video)[outline].mean() / _steepest(self.true)[outline].mean())
 
     def _darkening(self, video: Frames) -> float:
-        """Return how much darker the ground is in the true shadows than outside them, beside the empty scene."""
+        """Return how much darker the ground is in the true shadows than outside them, relative to the empty scene."""
         gain = video.mean(-1) / self.empty.mean(-1)
         return float(1 - gain[self.shaded].mean() / max(gain[self.lit].mean(), 1e-6))
 

@@ -61,7 +61,7 @@ class WorldRecipe(Recipe):
 
 @dataclass(kw_only=True)
 class WorldPairRecipe(WorldRecipe):
-    """Stills: a finished frame and its blockouts, all in one viewport's style, since a bridge draws one for a look.
+    """Stills: a finished frame and its blockouts, in one viewport style, since a bridge learns one style per look.
 
     Args:
         looks: Which blockouts to make.
@@ -74,9 +74,8 @@ class WorldPairRecipe(WorldRecipe):
 
     def pack(self, scene: Scene, origin: dict[str, Any]) -> Sample:
         shot = Shot(scene, self.size, num_frames=1)
-        return pack_pair(
-            shot.finished()[0], {look: shot.blockout(look, Viewport())[0] for look in self.looks}, **origin
-        )
+        blockouts = {look: shot.blockout(look, Viewport())[0] for look in self.looks}
+        return pack_pair(shot.finished()[0], blockouts, **origin)
 
 
 @dataclass(kw_only=True)

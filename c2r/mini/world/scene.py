@@ -23,7 +23,7 @@ HELD_OUT_EVERY = 3
 
 @dataclass(frozen=True)
 class Scene:
-    """Its layout, appearance and viewport are drawn apart, so none gives another away."""
+    """Its layout, appearance and viewport are sampled independently, so none predicts another."""
 
     name: str
     layout: Layout

@@ -42,15 +42,15 @@ class Geometry:
         )
         right, forward, up = (per_frame(self.axes[..., axis]) for axis in range(3))
         self.rays = (forward - up * y[:, None]) + right * x
-        """Each is one unit long along the camera's axis, so a distance along it is a depth."""
-        self._meet_ground()
+        """Each ray is one unit long along the camera's axis, so a distance along it is a depth."""
+        self._intersect_ground()
         self.normals = np.zeros_like(self.rays)
         self.normals[2] = 1
         for number in range(len(layout.shapes)):
-            self._meet_shape(number)
+            self._intersect_shape(number)
         self.points = per_frame(self.eye) + self.depth * self.rays
 
-    def _meet_ground(self) -> None:
+    def _intersect_ground(self) -> None:
         eye, turn = per_frame(self.eye), self.layout.ground_turn
         depth = eye[2] / np.maximum(-self.rays[2], 1e-6)
         x, y = eye[:2] + depth * self.rays[:2]
@@ -60,7 +60,7 @@ class Geometry:
         self.surfaces = is_ground.astype(np.uint8)
         """`SKY`, `GROUND`, or `FIRST_SHAPE` plus a shape's number."""
 
-    def _meet_shape(self, number: int) -> None:
+    def _intersect_shape(self, number: int) -> None:
         solid, (matrices, offsets) = self.layout.shapes[number].solid, self.poses[number]
         box, inverse = self._box_around(self._corners(number)), np.linalg.inv(matrices)
         origins, rays = transform(inverse, per_frame(self.eye - offsets)), transform(inverse, self.rays[box])

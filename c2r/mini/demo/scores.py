@@ -1,7 +1,8 @@
-"""Generate from the true coarse videos of held-out scenes, and score the results beside baselines."""
+"""Generate from the true coarse videos of steady_shares-out scenes, and score the results against baselines."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 import cv2
@@ -11,7 +12,9 @@ from c2r.console import progress
 from c2r.generation.pipeline import C2RPipeline
 from c2r.media.frames import Frames
 from c2r.metrics.perceptual import Perceptual
-from c2r.mini.experiments.material import HeldOutClip, mean_scores
+from c2r.mini.experiments.datasets import SIZE, HeldOutClip, mean_scores
+from c2r.mini.world.measures import colours_in
+from c2r.mini.world.scene import Scene, Shot
 
 BLUR_PIXELS, BLUR_SATURATION = 1.0, 0.6
 """The blur with the best PSNR on training scenes of real footage."""
@@ -30,7 +33,7 @@ def blurred(video: Frames, pixels: float = BLUR_PIXELS, saturation: float = BLUR
 def compare(
     clips: Sequence[HeldOutClip], pipeline: C2RPipeline, perceptual: Perceptual
 ) -> tuple[Generated, dict[str, Any]]:
-    """Return the generated videos, and their scores as `metrics.json` has them."""
+    """Return the generated videos, and their scores for `metrics.json`."""
     generated: Generated = {}
     by_look: dict[str, list[dict[str, dict[str, float]]]] = defaultdict(list)
     unseen = []
@@ -58,3 +61,22 @@ def compare(
 
 def _by_row(scored: list[dict[str, dict[str, float]]]) -> dict[str, Any]:
     return {row: mean_scores([rows[row] for rows in scored]) for row in scored[0]}
+
+
+def try_seeds(pipeline: C2RPipeline, scenes: Sequence[Scene], num_seeds: int, num_frames: int) -> dict[str, Any]:
+    """Prompt with no colour. Measure whether the colour varies between seeds, and stays fixed in a long video."""
+    seed_colours, steady_shares = {}, []
+    for number, scene in enumerate(scenes):
+        prompt = scene.appearance.prompt().removeprefix(f"{scene.appearance.colour} ")
+        still, long = (Shot(scene, SIZE, count, pipeline.fps) for count in (1, num_frames))
+        frames = (pipeline(still.blockout("clay"), prompt, seed=seed).frames for seed in range(num_seeds))
+        seed_colours[scene.name] = [colours_in(frame, still)[0] for frame in frames]
+        colours = colours_in(pipeline(long.blockout("clay"), prompt, seed=number).frames, long)
+        steady_shares.append(Counter(colours).most_common(1)[0][1] / num_frames)
+    return {
+        "colours": seed_colours,
+        "num_seeds": num_seeds,
+        "distinct_colours": fmean(len(set(colours)) for colours in seed_colours.values()),
+        "seconds": num_frames / pipeline.fps,
+        "frames_in_one_colour": fmean(steady_shares),
+    }

@@ -1,4 +1,4 @@
-"""Match each control video with what each method made of it."""
+"""Match each control video with each method's output for it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from c2r.media.search import by_stem, find_videos, path_key, stem_of
 
 @dataclass(frozen=True)
 class Case:
-    """One control. `outputs` has the methods that made something of it."""
+    """One control video. `outputs` leaves out the methods that have no video for it."""
 
     name: str
     category: str | None
@@ -25,7 +25,7 @@ def find_cases(controls: Path, methods: Mapping[str, Path]) -> list[Case]:
     for folder in (controls, *methods.values()):
         if not folder.is_dir():
             raise UserError(f"{folder} is not a folder; give a folder of videos.")
-    made = {method: by_stem(find_videos(folder), folder) for method, folder in methods.items()}
+    candidates = {method: by_stem(find_videos(folder), folder) for method, folder in methods.items()}
     others = [folder.resolve() for folder in methods.values() if folder.resolve() != controls.resolve()]
     videos, cases = find_videos(controls), []
     captions = Captions(videos, controls)
@@ -35,7 +35,7 @@ def find_cases(controls: Path, methods: Mapping[str, Path]) -> list[Case]:
         if any(control.resolve().is_relative_to(o) and o.is_relative_to(controls.resolve()) for o in others):
             continue  # a method's folder inside the controls'
         outputs: dict[str, Path] = {}
-        for method, stems in made.items():
+        for method, stems in candidates.items():
             found = stems.get(path_key(name)) or stems.get(path_key(stem_of(control, controls)), [])
             if len(found) > 1 and not (found := [path for path in found if path.name == control.name]):
                 raise UserError(f"{methods[method]} has several videos that could be {name}'s; keep one.")
