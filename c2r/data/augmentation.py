@@ -11,19 +11,19 @@ from c2r.data.seeds import generator_for
 
 NUM_TONE_POINTS = 5
 GAINS = (0.6, 1.2)
-"""Of the whole tone curve, when it is bent at all."""
+"""The range of the tone curve's overall gain."""
 EDGE_GAIN = 2.5
 
 
 @dataclass(frozen=True)
 class ControlAugmentation:
-    """One draw serves a whole clip, and nothing in it moves. A grey control stays grey.
+    """One random colour change for a whole clip, with no change of geometry. A grey control stays grey.
 
     Args:
         colour: Each pixel's difference from grey goes through a random matrix whose entries have this deviation.
             At 0, colours stay as they are.
         tone: How far each of five points on the tone curve may move, where black to white is 1.
-        sharpen: The share of clips whose edges are made steeper, since a bridge draws them softer than a renderer.
+        sharpen: The share of clips whose edges are made steeper, since a bridge's are softer than a renderer's.
         desaturate: The share of clips that then turn grey. A flat-coloured control becomes clay in random greys.
     """
 
@@ -49,7 +49,7 @@ class ControlAugmentation:
         return ((grey + chroma).clamp(0, 1) * 255).round().to(torch.uint8)
 
     def _tone_curve(self, generator: torch.Generator) -> Tensor:
-        """Draw what each of the 256 levels becomes."""
+        """Sample a lookup table for the 256 grey levels."""
         points = torch.linspace(0, 1, NUM_TONE_POINTS) * torch.empty(()).uniform_(*GAINS, generator=generator)
         points += torch.empty(NUM_TONE_POINTS).uniform_(-self.tone, self.tone, generator=generator)
         return F.interpolate(points[None, None], 256, mode="linear", align_corners=True).flatten()

@@ -69,17 +69,16 @@ class ShardDataModule(LightningDataModule, ABC):
         return {"shards": [shard["sha256"] for shard in shards], "training shards": training, "paired shards": None}
 
     def prepare_data(self) -> None:
-        """W&B and other loggers record the command line. The other ranks have started by now, and no logger has."""
+        """Mask passwords in `sys.argv`, which W&B records. By now the other ranks have started, and no logger has."""
         sys.argv[:] = map(hide_secrets, sys.argv)
 
     def setup(self, stage: str) -> None:
-        """Turn the global batch into accumulation, and epochs into steps."""
+        """Derive gradient accumulation from the global batch size."""
         if stage != "fit" or (trainer := self.trainer) is None:
             return
         trainer.accumulate_grad_batches = self.passes_per_step(trainer)
         if self.global_batch_size and isinstance(trainer.val_check_interval, int):
             trainer.val_check_interval *= trainer.accumulate_grad_batches  # Lightning counts one device's batches
-        trainer.fit_loop.epoch_loop.max_steps = self.num_steps(trainer)
         if trainer.is_global_zero and trainer.limit_val_batches and not self.usable("val"):
             say(
                 f"{hide_secrets(str(self.path))} has no validation scenes, so this run has no validation loss and no "

@@ -80,7 +80,7 @@ def num_samples(index: dict[str, Any], split: Split) -> int:
 
 
 class ShardReader:
-    """The samples of one split, as a sequence. Each is read from its tar when asked for."""
+    """The samples of one split, as a sequence. Each is read from its tar on demand."""
 
     def __init__(self, location: str | Path, index: dict[str, Any], split: Split) -> None:
         self.folder = Folder(location)
@@ -101,7 +101,7 @@ class ShardReader:
     def __getitem__(self, number: int) -> Sample:
         shard, within = self._locate(number)
         start, end = shard["offsets"][within : within + 2]
-        content = self.folder.read(shard["file"], start, end, patient=True)
+        content = self.folder.read(shard["file"], start, end, retry=True)
         if "crc32" in shard and zlib.crc32(content) != shard["crc32"][within]:
             raise self._damaged(number, "its checksum is wrong")
         with self._naming_damage(number):

@@ -32,12 +32,12 @@ class Folder:
         return hide_secrets(self.location + self.query)
 
     def path(self, name: str) -> str:
-        """Spell a file's place. Only the base name counts, so an index cannot point outside its folder."""
+        """Return a file's path or URL. Only the base name counts, so an index cannot point outside its folder."""
         return f"{self.location}/{Path(name).name}{self.query}"
 
-    def read(self, name: str, start: int | None = None, end: int | None = None, patient: bool = False) -> bytes:
-        """Return a file, or a range of its bytes. With `patient`, a failed request is tried again."""
-        content = self._ask(lambda system: system.cat_file(self.path(name), start=start, end=end), patient)
+    def read(self, name: str, start: int | None = None, end: int | None = None, retry: bool = False) -> bytes:
+        """Return a file, or a range of its bytes. With `retry`, a failed request is tried again."""
+        content = self._request(lambda system: system.cat_file(self.path(name), start=start, end=end), retry)
         if start is not None and end is not None and len(content) > end - start:
             raise UserError(
                 f"{self} ignores range requests; serve the shards with one that honours them, as nginx does."
@@ -46,23 +46,23 @@ class Folder:
 
     def copy(self, name: str, destination: Path) -> None:
         """Fetch a file that may be too large to hold."""
-        self._ask(lambda system: system.get_file(self.path(name), str(destination)), patient=False)
+        self._request(lambda system: system.get_file(self.path(name), str(destination)), retry=False)
 
     def size(self, name: str) -> int | None:
         """Return a file's length: 0 if it is missing, and None if its server does not say."""
         try:
-            return self._ask(lambda system: system.size(self.path(name)), patient=False)
+            return self._request(lambda system: system.size(self.path(name)), retry=False)
         except (FileNotFoundError, NotADirectoryError):
             return 0
 
-    def _ask[T](self, request: Callable[[Any], T], patient: bool) -> T:
+    def _request[T](self, request: Callable[[Any], T], retry: bool) -> T:
         if not self.is_remote:
             return request(fsspec.filesystem("file"))
         try:  # looked up each time, since a connection does not survive the fork into a loader's worker
             system = fsspec.filesystem(self.location.partition("://")[0])
         except (ImportError, ValueError) as error:
             raise UserError(f"Cannot open {self}: {one_line(error)}.") from error
-        waits = list(RETRY_SECONDS if patient else ())
+        waits = list(RETRY_SECONDS if retry else ())
         while True:
             try:
                 return request(system)
@@ -76,6 +76,6 @@ class Folder:
 
 
 def _split_query(location: str) -> tuple[str, str]:
-    """Part an HTTP address from its query string, such as a signature, which goes with every request."""
+    """Split an HTTP address from its query string, such as a signature, which goes with every request."""
     place, mark, query = location.partition("?")
     return (place, mark + query) if location.startswith(("http://", "https://")) else (location, "")

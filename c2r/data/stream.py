@@ -42,7 +42,7 @@ class Examples[B: Batch](Dataset):
         return len(self.usable)
 
     def __getitem__(self, position: int) -> B:
-        """A damaged sample gives its place to another, chosen by its seed, so that all ranks stay in step."""
+        """A damaged sample is replaced by another, chosen by its seed, so that all ranks stay in step."""
         epoch, offset = divmod(position, len(self))
         number = self.usable[int(_permutation(derive_seed(self.seed, epoch), len(self))[offset])]
         seed = sample_seed(self.seed, epoch, number)
@@ -61,7 +61,7 @@ class Examples[B: Batch](Dataset):
 
 
 class Mixed(Examples):
-    """Examples of which a share, chosen by their seeds, give their place to one from another set."""
+    """Examples of which a share, chosen by their seeds, are replaced by one from another set."""
 
     def __init__(self, main: Examples, other: Examples, share: float) -> None:
         super().__init__(main.reader, main.decode, main.seed, main.usable)

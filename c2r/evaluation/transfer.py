@@ -61,7 +61,7 @@ class PairExport:
         work = self._work_folder([weights, sources, self.size, num_frames, looks, self.limit])
         shards = self.videos if is_shards else self._cut_clips(work / "clips", num_frames)
         clips = ClipDataModule(shards, self.size, num_frames, batch_size=1)
-        examples, rows, num_bare = clips.examples("train"), [], 0
+        examples, rows, num_uncaptioned = clips.examples("train"), [], 0
         count = min(len(examples), self.limit or len(examples))
         for position in progress(range(count), "Exporting", count):
             clip, names = examples[position], [f"{kind}/{position:06d}.mp4" for kind in ("real", "coarse")]
@@ -71,10 +71,10 @@ class PairExport:
                 write_video(work / names[0], real, clips.fps)
                 write_video(work / names[1], (resize(frame, self.size) for frame in pseudo), clips.fps)
             caption = clip.caption[0].strip() if self.trainer == "vace" else ""
-            num_bare += self.trainer == "vace" and not (caption or self.prompt)
+            num_uncaptioned += self.trainer == "vace" and not (caption or self.prompt)
             rows.append((*names, caption or self.prompt or INSTRUCTION))  # the trainers read an empty one as NaN
-        if num_bare:
-            say(f"{num_bare} clips have no caption, so their prompt is '{INSTRUCTION}'; --prompt gives another.")
+        if num_uncaptioned:
+            say(f"{num_uncaptioned} clips have no caption, so their prompt is '{INSTRUCTION}'; --prompt gives another.")
         write_text(work / "metadata.csv", csv_text(("video", "vace_video", "prompt"), rows))
         shutil.rmtree(work / "clips", ignore_errors=True)
         clear_leftovers(work)

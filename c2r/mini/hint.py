@@ -1,4 +1,4 @@
-"""Give a small prior something for adapters to take hold of.
+"""Train a small prior with a hint signal, so that adapters can control it later.
 
 A large Wan has thousands of channels in which an added token can say what to draw. One trained for a minute learns
 to heed little but its latents, and is hard to steer. So most of its training clips come with a hint, added after the
@@ -21,7 +21,7 @@ from c2r.exports.bridge import load_bridge
 from c2r.models.layers import ContextShape, grid_context
 from c2r.priors.base import Prior
 
-REMEMBERED_BYTES = 2**30
+CACHE_BYTES = 2**30
 
 
 @dataclass
@@ -59,11 +59,11 @@ class Hint(nn.Module):
     def applied(self, prior: Prior, hints: Tensor, seeds: list[int]) -> Iterator[None]:
         """Within this block the experts get these hints, which have the latents' grid."""
         generators = [generator_for(seed, "hint") for seed in seeds]
-        is_given = torch.stack([torch.rand(1, 1, 1, 1, generator=g) < self.settings.share for g in generators])
+        has_hint = torch.stack([torch.rand(1, 1, 1, 1, generator=g) < self.settings.share for g in generators])
         if self.settings.noise:
             noise = torch.stack([torch.randn(hints.shape[1:], generator=g) for g in generators])
             hints = hints + self.settings.noise * noise.to(hints)
-        tokens = self(hints) * is_given.to(hints.device)
+        tokens = self(hints) * has_hint.to(hints.device)
         with ExitStack() as hooks:
             for layer in map(prior.control_layer, prior.experts):
                 hooks.enter_context(layer.register_forward_hook(lambda _layer, _inputs, embedded: embedded + tokens))
@@ -71,22 +71,22 @@ class Hint(nn.Module):
 
 
 class PseudoCoarseClips:
-    """A bridge's clips in one look. They are remembered, since a small prior meets each clip many times."""
+    """A bridge's clips in one look. They are cached, since a small prior sees each clip many times."""
 
     def __init__(self, bridge: Path, look: str | None) -> None:
         self.coarsener = load_bridge(Path(bridge))
         self.look = look or self.coarsener.looks[0]
         self.coarsener.bridge.index(self.look)
-        self.remembered: OrderedDict[bytes, Tensor] = OrderedDict()
+        self.cache: OrderedDict[bytes, Tensor] = OrderedDict()
 
     def __call__(self, videos: Tensor) -> Tensor:
         """Map uint8 (batch, frames, 3, height, width) to the same."""
-        return torch.stack([self._one(video) for video in videos])
+        return torch.stack([self._coarsen(video) for video in videos])
 
-    def _one(self, video: Tensor) -> Tensor:
+    def _coarsen(self, video: Tensor) -> Tensor:
         key = hashlib.sha256(video.cpu().numpy().tobytes()).digest()
-        if key not in self.remembered:
-            if len(self.remembered) * video.nbytes > REMEMBERED_BYTES:
-                self.remembered.popitem(last=False)
-            self.remembered[key] = self.coarsener(video, self.look)
-        return self.remembered[key]
+        if key not in self.cache:
+            if len(self.cache) * video.nbytes > CACHE_BYTES:
+                self.cache.popitem(last=False)
+            self.cache[key] = self.coarsener(video, self.look)
+        return self.cache[key]

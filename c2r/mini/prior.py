@@ -71,7 +71,7 @@ class CodecSettings:
 def expert_config(
     num_layers: int, num_heads: int, head_dim: int, ffn_dim: int, channels: int, text_dim: int
 ) -> dict[str, Any]:
-    """Spell the recipe's sizes as `WanTransformer3DModel` takes them."""
+    """Return the arguments of `WanTransformer3DModel` for the recipe's sizes."""
     blocks = {"num_layers": num_layers, "num_attention_heads": num_heads, "attention_head_dim": head_dim}
     ends = {"in_channels": channels, "out_channels": channels, "text_dim": text_dim, "patch_size": PATCH_SIZE}
     return blocks | ends | {"ffn_dim": ffn_dim, "freq_dim": 64}
@@ -183,8 +183,8 @@ class PriorRecipe(Trainable[Clips]):
             losses, estimate = self.flow.score(latents, text, seeds, self.global_step if self.training else None)
         if self.codec.refining is None:
             return losses
-        some = slice(self.codec_settings.num_refined_clips)
-        refiner = self._refiner_loss(batch.video[some], latents[some], estimate[some], seeds[some])
+        subset = slice(self.codec_settings.num_refined_clips)
+        refiner = self._refiner_loss(batch.video[subset], latents[subset], estimate[subset], seeds[subset])
         return losses | {"loss": losses["loss"] + refiner, "refiner": refiner}
 
     def _refiner_loss(self, video: Tensor, latents: Tensor, estimate: Tensor, seeds: list[int]) -> Tensor:

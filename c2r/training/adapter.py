@@ -39,6 +39,7 @@ class C2RAdapterModule(Trainable[Clips | CachedClips]):
     """Learns to recover a real clip from its pseudo-coarse twin. No paired video is involved."""
 
     conditioner: Conditioner
+    from_cache = False
 
     def __init__(
         self,
@@ -95,7 +96,7 @@ class C2RAdapterModule(Trainable[Clips | CachedClips]):
         self.adapters = Adapters(experts, feature_dim, shape, widths, num_reinjections, context)
         if expert and shape.num_experts == 1:
             raise UserError(f"{prior} has only one expert; unset `model.expert`.")
-        if expert:  # built and dropped, so that the other starts as it would have in company
+        if expert:  # both are built, so that this expert gets the same random weights as in a joint run
             del self.adapters[str(1 - EXPERT_NAMES.index(expert))]
 
     def download(self) -> None:
@@ -103,8 +104,7 @@ class C2RAdapterModule(Trainable[Clips | CachedClips]):
 
     def place(self, placement: Placement) -> None:
         conditioner = self.conditioner
-        from_cache = bool(self._trainer and self.data and self.data.is_cache)
-        conditioner.place(placement, [int(number) for number in self.adapters], from_cache)
+        conditioner.place(placement, [int(number) for number in self.adapters], self.from_cache)
         self.prior, self.flow = conditioner.prior, RectifiedFlow(conditioner.prior, self.shift)
         parts = [part for adapter in self.adapters.values() for part in adapter.children()]
         frozen = [
@@ -121,7 +121,8 @@ class C2RAdapterModule(Trainable[Clips | CachedClips]):
     def setup(self, stage: str) -> None:
         if stage == "predict" and self.expert:
             raise UserError("One expert cannot generate alone; run `c2r combine`, then `c2r generate`.")
-        if self.data and self.data.is_cache:
+        self.from_cache = bool(self.data and self.data.is_cache)
+        if self.from_cache:
             for part in self.conditioner.differences(self.data.index["made_with"]):
                 self._require_cache_fits(part)
             wanted = asdict(self.augmentation) if self.augmentation else None
@@ -184,7 +185,7 @@ class C2RAdapterModule(Trainable[Clips | CachedClips]):
         return fit_size(self.data.size, math.prod(self.sampling.size or self.data.size), multiple)
 
     def preview(self, batch: Clips | CachedClips) -> dict[str, Tensor]:
-        """An expert that is alone cannot sample, so it shows its estimate of the clip from one noise level."""
+        """Sample a clip. A single expert cannot, so show its estimate of the clip from one noise level instead."""
         conditioned = self.condition(batch)
         if self.expert:
             [expert] = self.prior.experts

@@ -21,6 +21,8 @@ from c2r.training.callbacks.previews import Previews
 from c2r.training.checkpoints import resuming
 from c2r.training.checkpoints.files import checked_checkpoint
 from c2r.training.guard import GradientGuard, spread_if_not_finite
+from c2r.training.lightning_internals import rewind_to_step, set_max_steps
+from c2r.training.logger import without_secrets
 from c2r.training.optimizer import Optimization, ScheduledAdamW
 from c2r.training.strategies import FrozenFSDP, prepare_trainer
 
@@ -40,7 +42,7 @@ class Trainable[B: Batch](LightningModule, ABC):
         self.optimization, self.runtime = optimization or Optimization(), runtime or Runtime()
         self.export_dir = None if export_dir is None else Path(export_dir)
         self.frozen: dict[str, Any] = {}
-        self.guard, self.is_placed = GradientGuard(), False
+        self.guard, self.is_placed, self.is_fitting = GradientGuard(), False, False
         self.ranks_per_copy = 1
         """How many ranks share the frozen weights, and so must run them together."""
         self.on_sampling_step: Callable[[float], Any] = lambda _share: None
@@ -87,8 +89,11 @@ class Trainable[B: Batch](LightningModule, ABC):
 
     def setup(self, stage: str) -> None:
         prepare_trainer(self.trainer)
-        if stage == "fit":
-            require_length(self.trainer.max_steps)
+        self.is_fitting = stage == "fit"
+        if self.is_fitting:
+            set_max_steps(
+                self.trainer, self.data.num_steps(self.trainer) if self.data else require_length(self.trainer.max_steps)
+            )
             self.require_export_dir()
         if not self.is_placed:
             strategy = self.trainer.strategy
@@ -97,7 +102,7 @@ class Trainable[B: Batch](LightningModule, ABC):
             self.is_placed, self.ranks_per_copy = True, 1 if mesh is None else mesh.size()
 
     def require_export_dir(self) -> None:
-        """Refuse now what would fail when the run ends."""
+        """Check before training that the export can be written after it."""
         if self.export_dir:
             require_vacant(self.export_dir, "set another `model.export_dir` or remove it")
             require_writable(self.export_dir)
@@ -112,12 +117,12 @@ class Trainable[B: Batch](LightningModule, ABC):
         return {"loss": spread_if_not_finite(losses["loss"]), "terms": terms}
 
     def validation_step(self, batch: B) -> None:
-        self._score(batch, "val")
+        self._log_losses(batch, "val")
 
     def test_step(self, batch: B) -> None:
-        self._score(batch, "test")
+        self._log_losses(batch, "test")
 
-    def _score(self, batch: B, split: str) -> None:
+    def _log_losses(self, batch: B, split: str) -> None:
         losses = {f"{split}/{name}": value for name, value in self.losses(batch).items()}
         self.log_dict(losses, batch_size=len(batch), sync_dist=True)
 
@@ -146,10 +151,12 @@ class Trainable[B: Batch](LightningModule, ABC):
         resuming.require_finite(checkpoint["state_dict"], f"it was not saved; {_IF_NOT_FINITE}")
         checkpoint_to_stable(checkpoint, self, next(iter(self.trainer.optimizers), None))
         resuming.stamp(checkpoint, self)
+        for key in {"hyper_parameters", "datamodule_hyper_parameters"} & checkpoint.keys():
+            checkpoint[key] = without_secrets(checkpoint[key])  # a subclass has called `save_hyperparameters`
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         resuming.require_version(checkpoint)
         checkpoint_from_stable(checkpoint, self, self.configure_optimizers())
         resuming.verify(checkpoint, self)
-        if self._trainer and self.trainer.state.fn == "fit":
-            resuming.rewind_to_step(checkpoint, self.trainer.accumulate_grad_batches)
+        if self.is_fitting:
+            rewind_to_step(checkpoint, self.trainer.accumulate_grad_batches)

@@ -44,7 +44,7 @@ class BridgeLoss:
         features: Weight of the squared error of the features.
         rgb: Weight of the absolute error of the decoded pixels.
         lpips: Weight of LPIPS on the decoded pixels; at 0, VGG is not loaded.
-        num_lpips_images: If set, only this many images of a device's batch have the LPIPS term, which is the dearest.
+        num_lpips_images: If set, only this many images of a device's batch have the LPIPS term, the costliest one.
         vgg: A hub id or folder with VGG-16's weights.
         consistency: Weight of a term that the paper lacks: the errors in two nearby views of a pair should be the
             same errors, so that they move with the scene and do not flicker. Each pair then costs as much as two.
@@ -126,7 +126,7 @@ class R2CBridge(Trainable[Pairs]):
             self.bridge = self.base.bridge.new_heads(looks)
 
     def place(self, placement: Placement) -> None:
-        if placement.mesh is not None:  # one rank exports the decoder, and will no longer have all of it
+        if placement.mesh is not None:  # one rank exports the decoder, and will hold only a shard of it
             self.hold_frozen(whole_decoder=copy.deepcopy(self.decoder))
         placement.put(self.encoder, self.decoder)
         for shared in (self.bridge.backbone, self.bridge.context):  # outside the module's tree under `extends`
@@ -181,9 +181,9 @@ class R2CBridge(Trainable[Pairs]):
             "rgb": _masked_mean((pixels - coarse).abs(), inside),
         }
         if self.weights.lpips:
-            some = slice(self.weights.num_lpips_images)
+            subset = slice(self.weights.num_lpips_images)
             # One image at a time, so that a recomputed VGG holds the activations of only one.
-            pairs = zip((pixels * inside)[some].split(1), (coarse * inside)[some].split(1), strict=True)
+            pairs = zip((pixels * inside)[subset].split(1), (coarse * inside)[subset].split(1), strict=True)
             terms["lpips"] = torch.cat([self.perceptual(*pair) for pair in pairs]).mean()
         if moves is not None:
             (first, second), (first_inside, second_inside) = (pixels - coarse).chunk(2), inside.chunk(2)

@@ -1,4 +1,4 @@
-"""Everything frozen that stands between a real clip and the adapters' loss."""
+"""The frozen networks that turn a real clip into the adapters' inputs: bridge, encoder and prior."""
 
 import dataclasses
 from functools import cached_property

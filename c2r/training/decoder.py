@@ -20,7 +20,7 @@ from c2r.training.optimizer import Optimization
 
 
 class DecoderRecipe(Trainable[Pairs]):
-    """Learns to draw the coarse half of each pair from its frozen DINO features, with an L1 loss."""
+    """Learns to reconstruct the coarse half of each pair from its frozen DINO features, with an L1 loss."""
 
     run_name = "decoder"
     encoder: DinoEncoder

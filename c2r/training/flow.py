@@ -17,7 +17,7 @@ from c2r.priors.sampling import EXPERT_NAMES
 
 @dataclass(frozen=True)
 class RectifiedFlow:
-    """Draws experts, noise levels and noise, and scores the prediction."""
+    """Samples experts, noise levels and noise, and scores the prediction."""
 
     prior: Prior
     shift: float
@@ -48,7 +48,7 @@ class RectifiedFlow:
         return high - low
 
     def expert_at(self, step: int) -> int:
-        """Give each expert its share of the steps, evenly interleaved. Expert 0 starts. One that is alone has all."""
+        """Give each expert its share of the steps, evenly interleaved. Expert 0 starts. A single expert takes all."""
         if len(self.prior.experts) == 1:
             return next(iter(self.prior.experts))
         if self.alternate:
@@ -56,7 +56,7 @@ class RectifiedFlow:
         return 0 if math.ceil((step + 1) * self.share(0)) > math.ceil(step * self.share(0)) else 1
 
     def draw_sigma(self, expert: int, generator: torch.Generator) -> float:
-        """Draw a noise level within the expert's range."""
+        """Sample a noise level within the expert's range."""
         low, high = self._uniform_range(expert)
         u = low + (high - low) * torch.rand((), generator=generator).item()
         return self.shift * u / (1 + (self.shift - 1) * u)

@@ -1,46 +1,31 @@
-"""The default logger."""
+"""The default logger, and the masking of secrets in what any logger receives."""
 
-import warnings
-from collections.abc import Mapping
-from functools import cached_property
+import re
 from pathlib import Path
+from typing import Any
 
-from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
-from lightning.pytorch.utilities import rank_zero_only
+from lightning.pytorch.loggers import TensorBoardLogger
+
+from c2r.errors import hide_secrets
+
+_SECRET_NAME = re.compile(r"(.*_)?(api_key|access_key|password|secret|secret_key|token)", re.IGNORECASE)
 
 
 class RunLogger(TensorBoardLogger):
-    """TensorBoard's events and a `metrics.csv` of the same scalars, both in `save_dir/name/version_N`."""
+    """TensorBoard's events in `save_dir/name/version_N`, where `fit` looks for a checkpoint to resume.
+
+    `Monitor` adds a `CSVLogger` to it, which writes `metrics.csv` in the same folder.
+    """
 
     def __init__(self, save_dir: str | Path, name: str = "lightning_logs", version: int | str | None = None) -> None:
-        """Choose the folder.
+        super().__init__(save_dir, name, version, default_hp_metric=False, flush_secs=10)
 
-        Args:
-            save_dir: The folder of all logs.
-            name: The folder of this config's runs. `fit` looks there for a checkpoint to resume.
-            version: By default, the next free number.
-        """
-        super().__init__(save_dir, name, version, default_hp_metric=False)
 
-    @cached_property
-    def _table(self) -> CSVLogger:
-        table = CSVLogger(self.log_dir, name="", version="")
-        with warnings.catch_warnings(action="ignore"):  # that the folder is not empty
-            _ = table.experiment
-        return table
-
-    @rank_zero_only
-    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
-        super().log_metrics(metrics, step)
-        self._table.log_metrics(dict(metrics), step)
-
-    @rank_zero_only
-    def save(self) -> None:
-        self.experiment.flush()
-        self._table.save()
-
-    @rank_zero_only
-    def finalize(self, status: str) -> None:
-        if self._experiment is not None:
-            self._table.save()
-            self._experiment.close()
+def without_secrets(value: Any) -> Any:
+    """Mask the credentials in URLs, and settings with a name like `api_key`, throughout nested hyperparameters."""
+    match value:
+        case dict():
+            return {k: "***" if v and _SECRET_NAME.fullmatch(str(k)) else without_secrets(v) for k, v in value.items()}
+        case list():
+            return list(map(without_secrets, value))
+    return hide_secrets(value) if isinstance(value, str) else value

@@ -13,6 +13,7 @@ from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from c2r.console import say
 from c2r.errors import UserError
 from c2r.training.checkpoints.files import CheckedCheckpointIO
+from c2r.training.lightning_internals import find_unused_parameters, starts_subprocesses
 
 
 class FrozenFSDP(DDPStrategy):
@@ -48,7 +49,7 @@ def ranks_per_copy(configured: int | None, per_node: int, world_size: int) -> in
 
 
 def max_over_ranks(trainer: Trainer, value: int) -> int:
-    """Agree on a number among the ranks, all of which must call it."""
+    """All-reduce an integer with `max`. Every rank must call it."""
     return int(trainer.strategy.reduce(torch.tensor(int(value), device=trainer.strategy.root_device), reduce_op="max"))
 
 
@@ -59,15 +60,15 @@ def say_on_rank_zero(trainer: Trainer, message: str) -> None:
 
 
 def prepare_trainer(trainer: Trainer) -> None:
-    """Refuse what would fail late or silently, and let DDP know that some weights sit out each step."""
+    """Refuse what would fail late or silently, and tell DDP that some weights get no gradient in a step."""
     strategy = trainer.strategy
     if trainer.precision not in ("32-true", "bf16-mixed"):
         raise UserError(
             f"`trainer.precision` is {trainer.precision}; use bf16-mixed or 32-true. "
             "DINOv3 overflows in fp16, and the weights that train must stay in fp32."
         )
-    if isinstance(strategy, DDPStrategy) and strategy._start_method == "popen":
-        strategy._ddp_kwargs["find_unused_parameters"] = True  # the idle expert, and the heads of absent looks
+    if isinstance(strategy, DDPStrategy) and starts_subprocesses(strategy):
+        find_unused_parameters(strategy)  # the idle expert, and the heads of absent looks
     elif not isinstance(strategy, SingleDeviceStrategy):
         raise UserError("This `trainer.strategy` is not supported; stack configs/cluster/ddp.yaml or fsdp.yaml.")
     if type(strategy.checkpoint_io) is TorchCheckpointIO:

@@ -46,3 +46,19 @@ def test_a_config_file_interpolates_the_environment_and_other_settings(tmp_path,
     (tmp_path / "own.yaml").write_text('data: {init_args: {path: "${oc.env:SHARDS}/${trainer.max_steps}"}}')
     settings = read_settings([ADAPTER, f"--config={tmp_path / 'own.yaml'}", "--trainer.max_steps=7"])
     assert settings["data"]["init_args"]["path"] == "there/7"
+
+
+def test_a_stored_config_with_the_priors_old_class_path_is_migrated(tmp_path):
+    config = shipped("configs/prior/mini.yaml")
+    (tmp_path / "config.yaml").write_text(config.read_text().replace("c2r.mini.prior.", "c2r.training.prior."))
+    assert "c2r.training.prior.PriorRecipe" in (tmp_path / "config.yaml").read_text()
+    assert read_settings([f"--config={tmp_path / 'config.yaml'}"]) == read_settings([f"--config={config}"])
+
+
+def test_null_unsets_a_nested_setting_and_leaves_its_neighbours():
+    configs = [f"--config={shipped(f'configs/{name}.yaml')}" for name in ("prior/mini", "world/prior")]
+    expected = read_settings(configs)["model"]["init_args"]
+    assert expected["optimization"]["muon_rate"] and expected["hint"]["bridge"]
+    expected["optimization"]["muon_rate"] = expected["hint"]["bridge"] = None
+    nulls = ["--model.optimization.muon_rate", "null", "--model.init_args.hint.bridge=null"]
+    assert read_settings([*configs, *nulls])["model"]["init_args"] == expected

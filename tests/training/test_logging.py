@@ -1,10 +1,12 @@
 import io
+import json
 import shutil
 import signal
 import time
 
 import pytest
-from lightning.pytorch.loggers.logger import DummyLogger
+import torch
+from lightning.pytorch.loggers import Logger
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -14,6 +16,7 @@ from c2r.data.shards import read_index
 from c2r.evaluation.reports.curves import read_curves
 from c2r.files import write_json
 from c2r.priors.wan.prior import WanPrior
+from c2r.training.decoder import DecoderRecipe
 from tests import tiny
 
 
@@ -50,12 +53,43 @@ def test_slow_data_shows_as_waiting(root, tmp_path, monkeypatch):
     assert curves["speed/data_wait_seconds"][3] >= 0.1 and curves["speed/samples_per_second"][3] <= 20
 
 
-def test_a_logger_that_numbers_no_folders_gets_one_for_each_run(root, tmp_path, capsys):
-    logger = {"trainer__logger": f"{DummyLogger.__module__}.DummyLogger", "model__export_dir": "null"}
+class ListLogger(Logger):
+    name, version, calls = "list", 0, []
+
+    def log_hyperparams(self, params):
+        self.calls.append(("hyperparameters", params))
+
+    def log_metrics(self, metrics, step=None):
+        self.calls.extend(metrics.items())
+
+    def log_image(self, key, images, step):
+        self.calls.append((key, Image.open(images[0]).size))
+
+
+class SavingRecipe(DecoderRecipe):
+    def __init__(self, notes: str = "", hub_token: str = "", **options):
+        super().__init__(**options)
+        self.save_hyperparameters("notes", "hub_token")
+
+
+@pytest.mark.parametrize("logger", [f"{__name__}.ListLogger", "lightning.pytorch.loggers.CSVLogger"])
+def test_any_logger_works_alone_and_gets_no_secret(root, tmp_path, capsys, logger):
+    is_csv = "CSV" in logger
+    spec = {
+        "class_path": logger,
+        "init_args": {"save_dir": str(tmp_path / "logs"), "name": "decoder"} if is_csv else {},
+    }
+    options = {"model": f"{__name__}.SavingRecipe", "trainer__logger": json.dumps(spec), "model__export_dir": "null"}
+    options |= {"model__notes": "https://me:hunter2@example.org/a", "model__hub_token": "hunter2"}
     for steps in (1, 2):
-        assert main(tiny.command("fit", "decoder", root, tmp_path, trainer__max_steps=steps, **logger)) == 0
+        assert main(tiny.command("fit", "decoder", root, tmp_path, trainer__max_steps=steps, **options)) == 0
     assert "after step 1" in capsys.readouterr().err
-    assert {path.name for path in tmp_path.glob("logs/decoder/version_1/*")} == {"config.yaml", "last.ckpt"}
+    run = tmp_path / "logs/decoder/version_1"
+    assert (run / "config.yaml").is_file() and Image.open(run / "previews/step-000002.png").size == (96, 64)
+    logged = (run / "hparams.yaml").read_text() + (run / "metrics.csv").read_text() if is_csv else str(ListLogger.calls)
+    assert all(text in logged for text in ("example.org", "max_steps", "train/loss", "val/loss"))
+    assert "hunter2" not in logged + str(torch.load(run / "last.ckpt")["hyper_parameters"])
+    assert is_csv or ("val/coarse | decoded", (96, 64)) in ListLogger.calls
 
 
 def test_a_run_without_validation_scenes_says_so(root, tmp_path, capsys):

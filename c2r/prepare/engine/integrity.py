@@ -56,9 +56,9 @@ def damaged_shards(folder: Folder, shards: list[dict[str, Any]]) -> list[str]:
 def _checksum(folder: Folder, shard: dict[str, Any]) -> str:
     digest, size = hashlib.sha256(), folder.size(shard["file"])
     if size is None:
-        return hashlib.sha256(folder.read(shard["file"], patient=True)).hexdigest()
+        return hashlib.sha256(folder.read(shard["file"], retry=True)).hexdigest()
     for start in range(0, size, _CHUNK_BYTES):
-        digest.update(folder.read(shard["file"], start, min(start + _CHUNK_BYTES, size), patient=True))
+        digest.update(folder.read(shard["file"], start, min(start + _CHUNK_BYTES, size), retry=True))
     return digest.hexdigest()
 
 

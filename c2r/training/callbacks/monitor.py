@@ -2,23 +2,35 @@
 
 import math
 import time
+import warnings
 from collections import defaultdict
+from pathlib import Path
 from typing import Any
 
 import torch
 from lightning import Callback, Trainer
+from lightning.pytorch.loggers import CSVLogger
 from torch import Tensor
+
+from c2r.training.logger import RunLogger
 
 
 class Monitor(Callback):
     """Logs every `trainer.log_every_n_steps` optimiser steps, and at the last.
 
-    Each figure covers all the batches of all the ranks since the line before. So each expert has a curve, though
-    only one trains in a step.
+    Each value is the mean over all batches and ranks since the last, where `self.log` would write only the latest
+    batch's. So each expert has a curve, though only one trains in a step.
     """
 
     def __init__(self) -> None:
         self.skipped = {"samples": 0, "steps": 0}
+
+    def setup(self, trainer: Trainer, module: Any, stage: str) -> None:
+        has_csv = {Path(logger.log_dir) for logger in trainer.loggers if isinstance(logger, CSVLogger)}
+        for folder in {Path(logger.log_dir) for logger in trainer.loggers if isinstance(logger, RunLogger)} - has_csv:
+            trainer.loggers = [*trainer.loggers, table := CSVLogger(folder, name="", version="")]
+            with warnings.catch_warnings(action="ignore"):  # that the folder is not empty
+                _ = table.experiment
 
     def state_dict(self) -> dict[str, Any]:
         return self.skipped

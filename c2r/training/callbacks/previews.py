@@ -1,16 +1,17 @@
-"""Pictures and videos of the first validation batch, for TensorBoard."""
+"""Previews of the first validation batch, as files in the run's folder and in loggers that show images."""
 
-import io
+from pathlib import Path
 from typing import Any
 
 import torch
 from lightning import Callback, Trainer
-from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.loggers import Logger, MLFlowLogger, TensorBoardLogger
 from PIL import Image
 from tensorboard.compat.proto.summary_pb2 import Summary
 from torch import Tensor
 
 from c2r.data.batches import Pairs
+from c2r.files import staged
 from c2r.media.frames import Frames, resize, size_of
 from c2r.runtime.precision import device_precision
 from c2r.runtime.tensors import to_frames
@@ -27,38 +28,55 @@ class Previews(Callback):
     def on_validation_batch_end(
         self, trainer: Trainer, module: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
-        boards = [logger for logger in trainer.loggers if isinstance(logger, TensorBoardLogger)]
-        if batch_idx or not boards:
+        if batch_idx or not trainer.loggers:
             return
-        if preview := render_preview(trainer, module, batch):
-            summary = Summary(value=[preview])
-            for board in boards:
-                board.experiment.file_writer.add_summary(summary, max(0, trainer.global_step - 1))
+        folder = Path(trainer.log_dir or trainer.default_root_dir, "previews")  # `log_dir` is a collective call
+        if panels := render_preview(trainer, module, batch):
+            first, *rest = _downsized(side_by_side(panels))
+            path = folder / f"step-{trainer.global_step:06d}.{'gif' if rest else 'png'}"
+            with staged(path) as partial:
+                if rest:
+                    first.save(
+                        partial, "GIF", save_all=True, append_images=rest, duration=1000 / module.data.fps, loop=0
+                    )
+                else:
+                    first.save(partial, "PNG")
+            for logger in trainer.loggers:
+                _log_image(logger, f"val/{' | '.join(panels)}", path, first.size, max(0, trainer.global_step - 1))
 
 
-def render_preview(trainer: Trainer, module: Any, batch: Any) -> Summary.Value | None:
-    """Return the encoded preview on rank zero. All ranks must call it.
+def _log_image(logger: Logger, tag: str, path: Path, size: tuple[int, int], step: int) -> None:
+    """Lightning's loggers have no common method for images."""
+    if isinstance(logger, TensorBoardLogger):  # `add_video` would need moviepy to make the same GIF
+        image = Summary.Image(width=size[0], height=size[1], colorspace=3, encoded_image_string=path.read_bytes())
+        logger.experiment.file_writer.add_summary(Summary(value=[Summary.Value(tag=tag, image=image)]), step)
+    elif isinstance(logger, MLFlowLogger):
+        logger.experiment.log_artifact(logger.run_id, str(path), "previews")
+    elif hasattr(logger, "log_image"):  # as WandbLogger has
+        logger.log_image(tag, [str(path)], step)
 
-    Only the ranks that share rank zero's frozen weights sample. All ranks meet after each denoising step, so that
-    the idle ones never wait long enough to time out, and a signal stops the job within one step.
+
+def render_preview(trainer: Trainer, module: Any, batch: Any) -> dict[str, Tensor] | None:
+    """Return the module's preview panels on rank zero. All ranks must call it.
+
+    Only the ranks that share rank zero's frozen weights sample. All ranks synchronise after each denoising step,
+    so idle ones do not time out, and a signal stops the job within one step.
     """
 
-    def meet(is_sampling: bool) -> bool:
+    def synchronise(is_sampling: bool) -> bool:
         for callback in trainer.checkpoint_callbacks:
             if isinstance(callback, TimedCheckpoint):
                 callback.poll(trainer)
         return bool(max_over_ranks(trainer, is_sampling))
 
     if trainer.global_rank < module.ranks_per_copy:
-        before, module.on_sampling_step = module.on_sampling_step, lambda _share: meet(True)
+        before, module.on_sampling_step = module.on_sampling_step, lambda _share: synchronise(True)
         with device_precision(module.device):
             panels = module.preview(batch[: MAX_ROWS if isinstance(batch, Pairs) else 1])
         module.on_sampling_step = before
-    while meet(False):
+    while synchronise(False):
         pass
-    if not trainer.is_global_zero:
-        return None
-    return Summary.Value(tag=f"val/{' | '.join(panels)}", image=_encode(side_by_side(panels), module))
+    return panels if trainer.is_global_zero else None
 
 
 def side_by_side(panels: dict[str, Tensor]) -> Frames:
@@ -67,14 +85,7 @@ def side_by_side(panels: dict[str, Tensor]) -> Frames:
     return to_frames(sheet if sheet.ndim == 4 else sheet[None])
 
 
-def _encode(frames: Frames, module: Any) -> Summary.Image:
-    """TensorBoard plays videos as GIF images. torch's `add_video` would need moviepy to make one."""
+def _downsized(frames: Frames) -> list[Image.Image]:
     width, height = size_of(frames[0])
     size = (min(width, MAX_WIDTH), height * min(width, MAX_WIDTH) // width)
-    first, *rest = (Image.fromarray(resize(frame, size)) for frame in frames)
-    file = io.BytesIO()
-    if rest:
-        first.save(file, "GIF", save_all=True, append_images=rest, duration=1000 / module.data.fps, loop=0)
-    else:
-        first.save(file, "PNG")
-    return Summary.Image(width=size[0], height=size[1], colorspace=3, encoded_image_string=file.getvalue())
+    return [Image.fromarray(resize(frame, size)) for frame in frames]

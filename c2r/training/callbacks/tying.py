@@ -21,5 +21,5 @@ class TiedExperts(Callback):
     def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
         if len(self.experts) == 2 and self.step < trainer.global_step <= self.share * trainer.max_steps:
             trained = module.flow.expert_at(self.step)
-            for ours, theirs in zip(*(self.experts[n].parameters() for n in (trained, 1 - trained)), strict=True):
-                theirs.copy_(ours)
+            for source, target in zip(*(self.experts[n].parameters() for n in (trained, 1 - trained)), strict=True):
+                target.copy_(source)

@@ -37,39 +37,45 @@ class TimedCheckpoint(Checkpoint):
         """What each checkpoint records of its run. `choose` fills it in."""
         self.untrained: tuple[int, str] | None = None
         """The step of a checkpoint made with other settings, and why the run may not end there."""
-        self.received, self.is_training = 0, False
+        self.stop_signal, self.is_training = 0, False
 
-    def choose(self, trainer: Trainer, run: RunIdentity, earlier: Sequence[Path], given: Path | None) -> Path | None:
+    def choose(
+        self, trainer: Trainer, run: RunIdentity, earlier: Sequence[Path], ckpt_path: Path | None
+    ) -> Path | None:
         """Return the checkpoint to go on from, if any.
 
         Args:
             trainer: Only its rank zero prints.
             run: The run that is starting.
             earlier: The checkpoints in its log folder, oldest first.
-            given: The file of --ckpt_path. It gives way to the checkpoints that this run has made from it.
+            ckpt_path: The file of --ckpt_path. Checkpoints that this run has since saved from it take precedence.
         """
-        found = {path: read_checkpoint(path, _IF_DAMAGED) for path in earlier if self.resume}
-        origin = checkpoint_id(given) if given else None
-        ours = [
+        checkpoints = {path: read_checkpoint(path, _IF_DAMAGED) for path in earlier if self.resume}
+        origin = checkpoint_id(ckpt_path) if ckpt_path else None
+        matching = [
             path
-            for path, checkpoint in found.items()
-            if not run.differences(checkpoint) and (not given or origin in checkpoint["c2r"].get("origins", ()))
+            for path, checkpoint in checkpoints.items()
+            if not run.differences(checkpoint) and (not ckpt_path or origin in checkpoint["c2r"].get("origins", ()))
         ]
         self.stamp = run.stored()
-        for checkpoint in found.values():
+        for checkpoint in checkpoints.values():
             require_version(checkpoint)
-        if ours:
-            path = max(ours, key=lambda path: (found[path]["c2r"].get("max_steps", 0), found[path]["global_step"]))
+        if matching:
+            path = max(
+                matching,
+                key=lambda path: (checkpoints[path]["c2r"].get("max_steps", 0), checkpoints[path]["global_step"]),
+            )
             verify_checksums(path, _IF_DAMAGED)
-            checkpoint, name = found[path], str(path)
-        elif given:
-            path, checkpoint, name = given, read_checkpoint(given, _IF_DAMAGED), "--ckpt_path"
-        elif found:
+            checkpoint, name = checkpoints[path], str(path)
+        elif ckpt_path:
+            path, checkpoint, name = ckpt_path, read_checkpoint(ckpt_path, _IF_DAMAGED), "--ckpt_path"
+        elif checkpoints:
             path = earlier[-1]
             verify_checksums(path, _IF_DAMAGED)
+            last = checkpoints[path]
             raise UserError(
-                f"The last run in this log folder differs in {_listed(run.differences(found[path]))}. To start afresh, "
-                f"add {AFRESH}; to go on from its step {found[path]['global_step']} with the new settings, add "
+                f"The last run in this log folder differs in {_listed(run.differences(last))}. To start afresh, "
+                f"add {AFRESH}; to go on from its step {last['global_step']} with the new settings, add "
                 f"--ckpt_path {shlex.quote(str(path))}"
             )
         else:
@@ -90,24 +96,24 @@ class TimedCheckpoint(Checkpoint):
         if max_over_ranks(trainer, trainer.global_step) != -max_over_ranks(trainer, -trainer.global_step):
             raise UserError("The ranks found different checkpoints; put `trainer.default_root_dir` on shared storage.")
         self.saved_at, self.saved_step = time.monotonic(), trainer.global_step
-        self.received, self.is_training = 0, True
+        self.stop_signal, self.is_training = 0, True
         if threading.current_thread() is threading.main_thread():
             # These replace Lightning's, which save or broadcast wherever a signal finds each rank. Lightning puts
             # the earlier handlers back when `fit` ends.
             for number in STOP_SIGNALS:
-                signal.signal(number, self._note)
+                signal.signal(number, self._on_signal)
 
-    def _note(self, number: int, _: Any) -> None:
+    def _on_signal(self, number: int, _: Any) -> None:
         """A step can take minutes, so a second Ctrl-C does not wait for it."""
-        if number == self.received == signal.SIGINT:
+        if number == self.stop_signal == signal.SIGINT:
             raise KeyboardInterrupt
-        self.received = number
+        self.stop_signal = number
 
     def poll(self, trainer: Trainer, is_due: bool = False) -> None:
         """Save if that `is_due` on any rank; after a signal, save and stop. All ranks must call it together."""
         if not self.is_training:
             return
-        reason = max_over_ranks(trainer, self.received or is_due)  # 1 if due, or a signal's number
+        reason = max_over_ranks(trainer, self.stop_signal or is_due)  # 1 if due, or a signal's number
         if reason and trainer.global_step > self.saved_step:
             self._save(trainer)
         if reason > 1:

@@ -47,14 +47,14 @@ class RunIdentity:
 
     def differences(self, checkpoint: dict[str, Any]) -> list[str]:
         """Describe each way in which this run is not the checkpoint's, or a longer one."""
-        stamp, ours = checkpoint.get("c2r", {}), _decisive(self.settings)
-        theirs = stamp["settings"] if "settings" in stamp else self._from_hashes(stamp)
+        stamp, current = checkpoint.get("c2r", {}), _decisive(self.settings)
+        stored = stamp["settings"] if "settings" in stamp else self._from_hashes(stamp)
         found = []
-        for name in ours | theirs:
-            before, now = _value(theirs, name), _value(ours, name)
+        for name in current | stored:
+            before, now = _value(stored, name), _value(current, name)
             # A setting that the checkpoint lacks came with a later release, and changes nothing at its default.
             is_new = before == "unset" and name in self.defaults
-            is_inner = any(name.startswith(f"{outer}.") for outer in ours | theirs)  # named once, by what holds it
+            is_inner = any(name.startswith(f"{outer}.") for outer in current | stored)  # named once, by what holds it
             if before != now and not is_new and not is_inner:
                 is_brief = max(len(before), len(now)) <= 60 and name != "frozen weights" and "shards" not in name
                 found.append(f"`{name}` ({before} then, {now} now)" if is_brief else f"`{name}`")
@@ -69,21 +69,21 @@ class RunIdentity:
 
     def _from_hashes(self, stamp: dict[str, Any]) -> dict[str, str]:
         """Migrate from checkpoint formats 1 and 2, which kept only a hash of each setting, and the module's name."""
-        hashes, ours = stamp.get("job", {}), self.settings
-        known = {_hash(text): text for text in (*ours.values(), "null")}
+        hashes, current = stamp.get("job", {}), self.settings
+        known = {_hash(text): text for text in (*current.values(), "null")}
         known[_hash('"c2r.data.clips.ClipDataModule"')] = '"c2r.ClipDataModule"'
         known[_hash('"c2r.data.pairs.PairDataModule"')] = '"c2r.PairDataModule"'
-        theirs = {name: known.get(digest, _UNKNOWN) for name, digest in hashes.items()}
-        is_same_class = json.loads(ours["model.class_path"]).endswith(f".{stamp.get('module')}")
-        is_same_batch = all(theirs[name] == ours[name] for name in _BATCH if name in theirs)
+        stored = {name: known.get(digest, _UNKNOWN) for name, digest in hashes.items()}
+        is_same_class = json.loads(current["model.class_path"]).endswith(f".{stamp.get('module')}")
+        is_same_batch = all(stored[name] == current[name] for name in _BATCH if name in stored)
         is_same = {
             "model.class_path": is_same_class,
             "global batch": bool(hashes) and is_same_batch,
-            "training shards": theirs.get("shards") == ours["shards"],
-            "paired shards": (theirs.get("data.paired_path", "null") == "null") == (ours["paired shards"] == "null"),
+            "training shards": stored.get("shards") == current["shards"],
+            "paired shards": (stored.get("data.paired_path", "null") == "null") == (current["paired shards"] == "null"),
             **{name: True for name in _DECISIVE if name.startswith("trainer.")},  # not recorded
         }
-        return _decisive(theirs) | {name: ours[name] if same else _UNKNOWN for name, same in is_same.items()}
+        return _decisive(stored) | {name: current[name] if same else _UNKNOWN for name, same in is_same.items()}
 
 
 def _decisive(settings: dict[str, str]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Fit a checkpoint to the run that loads it, which may have another number of ranks."""
+"""Mark a checkpoint, and refuse one that the module cannot load."""
 
 from typing import Any
 
@@ -36,16 +36,3 @@ def verify(checkpoint: dict[str, Any], module: Any) -> None:
             "use the config it was trained with."
         )
     require_finite(checkpoint["state_dict"], "this checkpoint is of no use; give an earlier one as --ckpt_path")
-
-
-def rewind_to_step(checkpoint: dict[str, Any], accumulation: int) -> None:
-    """Set Lightning's batch counters as if this run had just finished the checkpoint's optimiser step.
-
-    They decide when the next step is due, and they count one rank's batches, of which a step may now have more or
-    fewer. A checkpoint taken between two batches of a step has no gradients, so that step starts again.
-    """
-    loop, step = checkpoint["loops"]["fit_loop"], checkpoint["global_step"]
-    done = step * accumulation
-    counts = {"ready": done, "started": done, "processed": done, "completed": max(0, done - 1)}
-    loop["epoch_loop.batch_progress"] |= {"total": counts, "current": dict(counts), "is_last_batch": False}
-    loop["epoch_loop.state_dict"]["_batches_that_stepped"] = max(0, step - 1)

@@ -29,6 +29,7 @@ from c2r.training.bridge import R2CBridge
 from c2r.training.callbacks.previews import MAX_ROWS, render_preview, side_by_side
 from c2r.training.checkpoints.files import checked_checkpoint
 from c2r.training.launch.launcher import Launcher, launch
+from c2r.training.lightning_internals import set_max_steps
 from c2r.training.strategies import say_on_rank_zero
 
 NUM_STEPS = 3
@@ -49,18 +50,12 @@ class _Checker(Launcher):
 
     def instantiate_classes(self) -> None:
         if self.settings.fetch_only:
-            self._parser("fit").instantiate(Namespace(model=self.settings.model)).model.download()
+            self.parser.instantiate(
+                Namespace(subcommand="fit", fit=Namespace(model=self.settings.model))
+            ).fit.model.download()
             say("Fetched every weight that this config names.")
             raise SystemExit(0)
         super().instantiate_classes()
-
-    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
-        """Keep the devices and the strategy."""
-        self.save_config_callback, self.trainer_defaults["callbacks"] = None, []
-        self._parser("fit").callback_keys.clear()
-        return super().instantiate_trainer(
-            max_time=None, enable_checkpointing=False, enable_progress_bar=False, callbacks=[]
-        )
 
     def fit(self, **kwargs: Any) -> None:
         trainer, model, data = self.trainer, self.model, self.datamodule
@@ -70,12 +65,13 @@ class _Checker(Launcher):
         if trainer.is_global_zero:
             self._claim(scratch, f"checking in {scratch.parent}", "trainer.default_root_dir")
             shutil.rmtree(scratch, ignore_errors=True)  # of a killed check
-            self.held.callback(shutil.rmtree, scratch, ignore_errors=True)
+            self.resources.callback(shutil.rmtree, scratch, ignore_errors=True)
         passes = min(2, data.passes_per_step(trainer))  # a second pass has the first's gradients in memory
         data.global_batch_size, trainer.accumulate_grad_batches = None, passes
-        trainer.fit_loop.epoch_loop.max_steps, trainer.val_check_interval = NUM_STEPS, NUM_STEPS * passes
+        set_max_steps(trainer, NUM_STEPS)
+        trainer.val_check_interval = NUM_STEPS * passes
         trainer.limit_val_batches, trainer.loggers = int(bool(trainer.limit_val_batches)), []
-        trainer.callbacks.append(_Checks(self.settings.min_psnr, scratch))  # type: ignore[attr-defined]
+        trainer.callbacks = [_Checks(self.settings.min_psnr, scratch)]  # type: ignore[attr-defined]
         model.export_dir = None
         trainer.fit(model, datamodule=data)
 
@@ -97,7 +93,7 @@ class _Checks(Callback):
     def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Batch, number: int) -> None:
         if not number:
             self._passed(f"read a batch of {len(batch)} from {hide_secrets(str(module.data.path))}")
-            self._untrained(module, batch)
+            self._check_untrained(module, batch)
         if trainer.global_step > self.step:
             self.step, self.started = trainer.global_step, time.monotonic()
             self.before = [p.detach().to("cpu", copy=True) for p in module.parameters()]
@@ -133,39 +129,42 @@ class _Checks(Callback):
         return f"{time.monotonic() - self.started:.1f} s{memory}"
 
     @torch.no_grad()
-    def _untrained(self, module: Any, batch: Any) -> None:
+    def _check_untrained(self, module: Any, batch: Any) -> None:
         if isinstance(module, R2CBridge):
             panels = {"real": batch.real[:MAX_ROWS], "coarse": batch.coarse[:MAX_ROWS]}
-            self._decoding("bridge", module.encoder, module.decoder, panels)
+            self._check_decoding("bridge", module.encoder, module.decoder, panels)
         elif isinstance(module, C2RAdapterModule):
-            self._adapters(module, batch)
+            self._check_adapters(module, batch)
 
-    def _adapters(self, module: C2RAdapterModule, batch: Clips | CachedClips) -> None:
+    def _check_adapters(self, module: C2RAdapterModule, batch: Clips | CachedClips) -> None:
         conditioner, prior = module.conditioner, module.prior
         clip = module.condition(batch[:1])
         video = batch.video[0] if isinstance(batch, Clips) else prior.decode_video(clip.latents)[0]
-        some = slice(None, None, math.ceil(len(video) / MAX_ROWS))
-        # Clips have no true coarse twin, so the bridge's stands in for one.
-        panels = {"real": video[some], "pseudo-coarse": module.coarse_frames(clip)[0, some]}
+        frames = slice(None, None, math.ceil(len(video) / MAX_ROWS))
+        # Clips have no true coarse video, so the decoder is checked on the bridge's output.
+        panels = {"real": video[frames], "pseudo-coarse": module.coarse_frames(clip)[0, frames]}
         if conditioner.coarsener:
-            self._decoding("adapter", conditioner.encoder, conditioner.coarsener.decoder, panels)
+            self._check_decoding("adapter", conditioner.encoder, conditioner.coarsener.decoder, panels)
         for expert in prior.experts:
             inputs = (expert, clip.latents, clip.text, [0])
             plain = module.flow.denoised(*inputs)
             with apply_control(prior, module.adapters, clip.control):
-                steered = module.flow.denoised(*inputs)
-            if not (plain.isfinite().all() and torch.equal(plain, steered)):
+                controlled = module.flow.denoised(*inputs)
+            if not (plain.isfinite().all() and torch.equal(plain, controlled)):
                 raise UserError(
                     f"The untrained model is not the prior's {EXPERT_NAMES[expert]} expert, or is not finite; "
                     f"download {conditioner.source.name} again and, if it is on, turn `model.runtime.compile` off."
                 )
         self._passed("the untrained model equals the prior, bit for bit")
 
-    def _decoding(self, name: str, encoder: Any, decoder: Any, panels: dict[str, Tensor]) -> None:
+    def _check_decoding(self, name: str, encoder: Any, decoder: Any, panels: dict[str, Tensor]) -> None:
         label, coarse = list(panels.items())[-1]
         decoded = decode_features(decoder, encoder.control_features(coarse))
-        own = peak_signal_noise_ratio(to_unit(decoded), to_unit(coarse), data_range=1.0)
-        psnr, path = float(self.trainer.strategy.reduce(own)), Path(self.trainer.default_root_dir, f"check-{name}.png")
+        local = peak_signal_noise_ratio(to_unit(decoded), to_unit(coarse), data_range=1.0)
+        psnr, path = (
+            float(self.trainer.strategy.reduce(local)),
+            Path(self.trainer.default_root_dir, f"check-{name}.png"),
+        )
         if self.trainer.is_global_zero:
             with staged(path) as partial:
                 partial.write_bytes(encode_png(side_by_side(panels | {"decoded": decoded})[0]))

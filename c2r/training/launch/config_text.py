@@ -1,4 +1,4 @@
-"""Keep `${…}` as text everywhere but in the YAML files that users write.
+"""Read and write configs: migrate class paths, and keep `${…}` as text everywhere but in users' YAML files.
 
 jsonargparse resolves interpolations again in each nested parser, so OmegaConf's own escape does not last. While a
 command line is parsed, a private-use character stands for each `$` that is meant as text.
@@ -6,11 +6,14 @@ command line is parsed, a private-use character stands for each `$` that is mean
 
 import json
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from jsonargparse import Namespace
+from lightning.pytorch.cli import LightningArgumentParser
 from omegaconf import OmegaConf
 
 from c2r.errors import hide_secrets
@@ -20,15 +23,28 @@ _DOLLAR = "\ue024"
 OmegaConf.register_resolver("dollar", lambda: _DOLLAR)
 
 
+class ConfigParser(LightningArgumentParser):
+    """Migrates the class paths in a stored run's config.yaml, which is needed to open its checkpoint."""
+
+    def parse_string(self, content: str, *arguments: Any, **options: Any) -> Namespace:
+        content = re.sub(r"(class_path\W+)c2r\.training\.prior\.", r"\1c2r.mini.prior.", content)
+        return super().parse_string(content, *arguments, **options)
+
+
 def protect(arguments: Sequence[str]) -> Iterator[str]:
     """Hide a command line from interpolation. A config file's name is opened during parsing, so it stays."""
-    rest = iter(arguments)
-    for argument in rest:
+    rest = deque(arguments)
+    while rest:
+        argument = rest.popleft()
         option, equals, value = argument.partition("=")
-        if option.startswith("--model.") and option.endswith(".negative_prompt"):
-            # Quoted, since jsonargparse would read `style: cartoon` or `[blurry]` as YAML.
-            prompt = {"negative_prompt": value if equals else next(rest, None)}
-            argument = f"{option.removesuffix('.negative_prompt')}={json.dumps(prompt, ensure_ascii=False)}"
+        keys = option.replace(".init_args.", ".").split(".")
+        if keys[0] in ("--model", "--data") and len(keys) > 2 and (equals or rest):
+            # As JSON, since jsonargparse would read the prompt `[blurry]` as YAML, and a nested null as "None".
+            is_prompt = keys[-1] == "negative_prompt"
+            if is_prompt or (value if equals else rest[0]) in ("null", "Null", "NULL", "~"):
+                text = value if equals else rest.popleft()
+                nested: Any = reduce(lambda inner, key: {key: inner}, reversed(keys[2:]), text if is_prompt else None)
+                argument = f"{keys[0]}.{keys[1]}={json.dumps(nested, ensure_ascii=False)}"
         name = value if option.startswith("--") else argument
         is_config = name.lower().endswith((".yaml", ".yml", ".json")) and Path(name).is_file()
         yield argument if is_config else argument.replace("${", _DOLLAR + "{")

@@ -6,15 +6,13 @@ import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
-from types import NoneType
-from typing import Any, Union, get_args
+from typing import Any
 
 import torch
 from jsonargparse import ArgumentError, Namespace, set_parsing_settings
 from lightning import Trainer
-from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.cli import LightningArgumentParser
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
-from torch._dynamo.exc import ShortenTraceback
 
 from c2r.data.datamodule import ShardDataModule
 from c2r.errors import UserError, causes, faulty_setting, one_line
@@ -25,8 +23,9 @@ from c2r.training.callbacks.progress import PredictionWriter, StepProgress
 from c2r.training.checkpoints.callback import TimedCheckpoint
 from c2r.training.checkpoints.files import checked_checkpoint
 from c2r.training.checkpoints.identity import RunIdentity
-from c2r.training.launch.config_text import protect, restore, storable
+from c2r.training.launch.config_text import ConfigParser, protect, restore, storable
 from c2r.training.launch.run_folder import RunTrainer, SaveConfig
+from c2r.training.lightning_internals import BaseCLI, CompilerError, prefer_integers
 from c2r.training.logger import RunLogger
 from c2r.training.strategies import prepare_trainer
 
@@ -34,22 +33,18 @@ NO_CONFIG = "Say what to run, as in --config configs/bridge/mini.yaml."
 _DEVICES = {"cpu": "cpu", "cuda": "cuda", "gpu": "cuda"}
 
 
-class Launcher(LightningCLI):
+class Launcher(BaseCLI):
     """LightningCLI with c2r's defaults. Creating one runs the command."""
 
     trainer: RunTrainer
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        with ExitStack() as self.held:
+        with ExitStack() as self.resources:
             super().__init__(*arguments, **options)
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_lightning_class_args(TimedCheckpoint, "checkpoint")
-        # A limit of 1 is one batch, and 1.0 is all. The order of Lightning's hint, which decides how 1 is read,
-        # depends on which equal union `typing` happened to cache first.
-        for action in parser._actions:
-            if get_args(getattr(action, "_typehint", None)) == (float, int, NoneType):
-                action._typehint = Union[int, float, None]  # type: ignore[attr-defined]  # noqa: UP007
+        prefer_integers(parser)
 
     @property
     def settings(self) -> Namespace:
@@ -59,7 +54,7 @@ class Launcher(LightningCLI):
     @property
     def plain_settings(self) -> dict[str, Any]:
         """The same, as plain values."""
-        return json.loads(self._parser("fit").dump(self.settings, "json", skip_none=False))
+        return json.loads(self.parser.dump(self.config, "json", skip_none=False))[self.config.subcommand]
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         """Resolve the interpolations of config files, once. Everything else stays text."""
@@ -71,17 +66,18 @@ class Launcher(LightningCLI):
             print(storable(printed.getvalue()), end="")
         parser.parser_mode = "yaml"  # passed on to the subcommands
 
-    def _parse_ckpt_path(self) -> None:
-        """Lightning would take settings from the file, among them classes to import."""
-
-    def _prepare_subcommand_kwargs(self, subcommand: str) -> dict[str, Any]:
+    def after_instantiate_classes(self) -> None:
+        """Resolve --ckpt_path to a local file whose checksums hold."""
+        if self.parse_only:
+            return
+        subcommand = self.config.subcommand
         name = self.settings.ckpt_path
         if name == "last":  # Lightning would look for a ModelCheckpoint's, and go on with untrained weights
             name = next(reversed(self.trainer.earlier_checkpoints()), None)
             if name is None and subcommand != "fit":
                 raise UserError(f"{self.trainer.runs_dir} has no checkpoint; give a run's last.ckpt as --ckpt_path.")
-        path = self.held.enter_context(checked_checkpoint(str(name))) if name else None
-        return super()._prepare_subcommand_kwargs(subcommand) | {"ckpt_path": path}
+        path = self.resources.enter_context(checked_checkpoint(str(name))) if name else None
+        self.config_init[subcommand].ckpt_path = path
 
     def before_instantiate_classes(self) -> None:
         if self.subcommand != "fit" and not self.settings.ckpt_path:
@@ -103,7 +99,8 @@ class Launcher(LightningCLI):
         if self.settings.trainer.logger in (None, True):
             kwargs.setdefault("logger", RunLogger(self.settings.trainer.default_root_dir or "."))
         try:
-            trainer = super().instantiate_trainer(**kwargs)
+            # `SaveConfig` logs the hyperparameters, since Lightning would include their passwords.
+            trainer = super().instantiate_trainer(**kwargs, enable_autolog_hparams=False)
         except (ValueError, MisconfigurationException) as error:  # such as more devices than the machine has
             raise UserError(f"The `trainer` settings do not fit: {one_line(error)}") from error
         assert isinstance(trainer, RunTrainer)
@@ -125,25 +122,24 @@ class Launcher(LightningCLI):
 
     def _claim(self, path: Path, activity: str, setting: str) -> None:
         try:
-            self.held.enter_context(claimed(path))
+            self.resources.enter_context(claimed(path))
         except UserError as error:
             raise UserError(f"Another run is {activity}; wait for it, or set another `{setting}`.") from error
 
-    def starting_point(self, given: Path | None) -> Path | None:
-        """Return the checkpoint that `fit` goes on from, if any. `given` is the file of --ckpt_path."""
+    def starting_point(self, ckpt_path: Path | None) -> Path | None:
+        """Return the checkpoint that `fit` goes on from, if any."""
         trainer, data = self.trainer, self.datamodule
         batch, steps = data.samples_per_step(trainer), data.num_steps(trainer)
         run = RunIdentity.of(self.plain_settings, self.model, data, batch, steps)
-        return self.config_init["fit"]["checkpoint"].choose(trainer, run, trainer.earlier_checkpoints(), given)
+        return self.config_init["fit"]["checkpoint"].choose(trainer, run, trainer.earlier_checkpoints(), ckpt_path)
 
 
 class SettingsReader(Launcher):
     """Parses a command line, and builds nothing."""
 
-    def instantiate_classes(self) -> None:
-        pass
+    parse_only = True
 
-    def _run_subcommand(self, subcommand: str) -> None:
+    def instantiate_classes(self) -> None:
         pass
 
 
@@ -179,6 +175,7 @@ def launch(arguments: Sequence[str], launcher: type[Launcher] = Launcher) -> Lau
                 trainer_defaults=defaults,
                 seed_everything_default=0,
                 auto_configure_optimizers=False,
+                parser_class=ConfigParser,
                 parser_kwargs=parser,
                 args=list(arguments),
             )
@@ -194,7 +191,7 @@ def launch(arguments: Sequence[str], launcher: type[Launcher] = Launcher) -> Lau
             "The GPU ran out of memory; lower `data.batch_size`, or stack configs/cluster/fsdp.yaml. "
             "`c2r plan` estimates what a config needs."
         ) from error
-    except ShortenTraceback as error:  # what a compiler's back end raises, as when there is no C compiler
+    except CompilerError as error:
         raise UserError(f"Compiling failed; add --model.runtime.compile false. ({one_line(error, 200)})") from error
     except ValueError as error:
         # jsonargparse wraps whatever a constructor raises in a page about types.

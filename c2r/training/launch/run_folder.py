@@ -3,6 +3,7 @@
 from functools import cached_property
 from pathlib import Path
 
+import yaml
 from lightning import LightningModule, Trainer
 from lightning.pytorch.cli import SaveConfigCallback
 from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
@@ -10,6 +11,7 @@ from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 from c2r.files import clear_leftovers, write_text
 from c2r.training.checkpoints.files import CHECKPOINT_NAME
 from c2r.training.launch.config_text import storable
+from c2r.training.logger import without_secrets
 
 
 class RunTrainer(Trainer):
@@ -22,11 +24,11 @@ class RunTrainer(Trainer):
     def _layout(self) -> TensorBoardLogger | CSVLogger:
         if isinstance(self.logger, TensorBoardLogger | CSVLogger):
             return self.logger
-        return CSVLogger(self.default_root_dir, self.run_name)  # asked only for its paths
+        return CSVLogger(self.default_root_dir, self.run_name)  # used only for its paths
 
     @property
     def log_dir(self) -> str:
-        """This run's folder. All ranks must ask together."""
+        """This run's folder. It is broadcast, so every rank must read it."""
         return self.strategy.broadcast(self._layout.log_dir)
 
     @property
@@ -42,16 +44,18 @@ class RunTrainer(Trainer):
         return sorted(paths, key=lambda path: (path.stat().st_mtime_ns, path))
 
     def clear_leftovers(self) -> None:
-        """Remove the half-written checkpoints of killed runs. `predict` takes no claim, so its folders are spared."""
+        """Remove the half-written checkpoints of killed runs. Skip the folders of `predict`, which takes no lock."""
         for folder in self.runs_dir.glob("version_*"):
             if not (folder / "predictions").exists():
                 clear_leftovers(folder)
 
 
 class SaveConfig(SaveConfigCallback):
-    """Writes `config.yaml` whole, and without passwords."""
+    """Writes `config.yaml` whole, and without passwords, and logs the same settings as hyperparameters."""
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         path = Path(trainer.log_dir or ".") / self.config_filename
         if trainer.is_global_zero:
-            write_text(path, storable(self.parser.dump(self.config, skip_none=False)))
+            write_text(path, text := storable(self.parser.dump(self.config, skip_none=False)))
+            for logger in trainer.loggers if self.config.trainer.enable_autolog_hparams else ():
+                logger.log_hyperparams(without_secrets(yaml.safe_load(text)))
