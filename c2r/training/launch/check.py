@@ -23,7 +23,7 @@ from c2r.media.frames import encode_png
 from c2r.models.control import apply_control
 from c2r.models.decoder import decode_features
 from c2r.priors.sampling import EXPERT_NAMES
-from c2r.runtime.clip import to_unit
+from c2r.runtime.tensors import to_unit
 from c2r.training.adapter import C2RAdapterModule
 from c2r.training.bridge import R2CBridge
 from c2r.training.callbacks.previews import MAX_ROWS, render_preview, side_by_side
