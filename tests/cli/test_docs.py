@@ -1,5 +1,7 @@
+import pkgutil
 import re
 import shlex
+from importlib.metadata import entry_points
 
 import pytest
 
@@ -10,9 +12,11 @@ from c2r.files import shipped
 from c2r.prepare.engine.config import load_recipe, parse_settings
 from c2r.training.launch.launcher import read_settings
 
-PAGES = [shipped("README.md"), *sorted(shipped("docs").glob("*.md"))]
+PAGES = [shipped("README.md"), *sorted(shipped("docs").rglob("*.md"))]
 COMMAND = re.compile(r"^(?:c2r|lightning|torchrun .* -m c2r|sbatch .*train.sbatch) (.*)", re.MULTILINE)
-COMMANDS = [c for page in PAGES for c in re.findall(COMMAND, page.read_text("utf-8"))]
+# tests/docs runs the commands of extending.md, which need that page's own files.
+TEXT = "\n".join(page.read_text("utf-8") for page in PAGES if page.stem != "extending")
+COMMANDS = sorted(set(COMMAND.findall("".join(re.findall(r"^```sh\n(.*?)^```", TEXT, re.MULTILINE | re.DOTALL)))))
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -27,6 +31,12 @@ def test_documented_commands_parse_with_their_configs_and_settings(command, tmp_
         assert read_settings(arguments[arguments.index("--config") :])["model"]["class_path"]
     elif (options := build_parser().parse_args(arguments)).run is data.prepare:
         assert load_recipe(options.config, parse_settings(options.settings)).output
+
+
+def test_python_names_in_the_docs_exist():
+    for name in set(re.findall(r"`(c2r(?:\.\w+)+)`", "".join(page.read_text("utf-8") for page in PAGES))):
+        if name != "c2r.json" and not entry_points(group=name):
+            assert pkgutil.resolve_name(name)
 
 
 def test_links_lead_to_a_file_and_a_heading():
