@@ -8,7 +8,6 @@ import json
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +42,9 @@ def protect(arguments: Sequence[str]) -> Iterator[str]:
             is_prompt = keys[-1] == "negative_prompt"
             if is_prompt or (value if equals else rest[0]) in ("null", "Null", "NULL", "~"):
                 text = value if equals else rest.popleft()
-                nested: Any = reduce(lambda inner, key: {key: inner}, reversed(keys[2:]), text if is_prompt else None)
+                nested: Any = text if is_prompt else None
+                for key in reversed(keys[2:]):
+                    nested = {key: nested}
                 argument = f"{keys[0]}.{keys[1]}={json.dumps(nested, ensure_ascii=False)}"
         name = value if option.startswith("--") else argument
         is_config = name.lower().endswith((".yaml", ".yml", ".json")) and Path(name).is_file()
