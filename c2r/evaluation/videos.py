@@ -58,7 +58,7 @@ class VideoSet:
             self.shards = ShardReader(path, read_index(path, "clips"), "test")
             items = range(len(self.shards))
         else:
-            items = list(filter(is_wanted, find_videos(path)))
+            items = [video for video in find_videos(path) if is_wanted(video)]
         if not items:
             raise UserError(f"{path} has no held-out videos; give a folder of them, or shards with a test split.")
         self.items = [items[number] for number in spread(min(limit, len(items)), len(items))]
