@@ -96,8 +96,12 @@ def test_the_first_epoch_from_a_cache_has_the_losses_of_one_on_the_fly(
         "model__optimization__warmup_steps": 1,
     }
     fly = launch(tiny.command("fit", "adapter", trained, tmp_path / "fly", **options)).model
-    for unneeded in ("WanPrior.encode_video", "WanPrior.encode_text", "Coarsener.forward"):
-        monkeypatch.setattr(f"c2r.training.conditioning.{unneeded}", None)
+    for unneeded in (
+        "c2r.priors.wan.prior.WanPrior.encode_video",
+        "c2r.priors.wan.prior.WanPrior.encode_text",
+        "c2r.models.bridge.Coarsener.forward",
+    ):
+        monkeypatch.setattr(unneeded, None)
     launch(tiny.command("fit", "adapter", trained, tmp_path / "cached", data__path=tmp_path / "cache", **options))
     losses = [read_curves(tmp_path / name / "logs/adapter")["train/loss"] for name in ("fly", "cached")]
     assert losses[0] == pytest.approx(losses[1], rel=tolerance)
