@@ -37,12 +37,7 @@ class Folder:
 
     def read(self, name: str, start: int | None = None, end: int | None = None, retry: bool = False) -> bytes:
         """Return a file, or a range of its bytes. With `retry`, a failed request is tried again."""
-        content = self._request(lambda system: system.cat_file(self.path(name), start=start, end=end), retry)
-        if start is not None and end is not None and len(content) > end - start:
-            raise UserError(
-                f"{self} ignores range requests; serve the shards with one that honours them, as nginx does."
-            )
-        return content
+        return self._request(lambda system: system.cat_file(self.path(name), start=start, end=end), retry)
 
     def copy(self, name: str, destination: Path) -> None:
         """Fetch a file that may be too large to hold."""
@@ -58,8 +53,10 @@ class Folder:
     def _request[T](self, request: Callable[[Any], T], retry: bool) -> T:
         if not self.is_remote:
             return request(fsspec.filesystem("file"))
+        protocol = self.location.partition("://")[0]
+        options = {"retries": 0} if protocol in ("http", "https") else {}  # fsspec's own retries log a URL's secrets
         try:  # looked up each time, since a connection does not survive the fork into a loader's worker
-            system = fsspec.filesystem(self.location.partition("://")[0])
+            system = fsspec.filesystem(protocol, **options)
         except (ImportError, ValueError) as error:
             raise UserError(f"Cannot open {self}: {one_line(error)}.") from error
         waits = list(RETRY_SECONDS if retry else ())
@@ -69,6 +66,9 @@ class Folder:
             except FileNotFoundError:
                 raise
             except Exception as error:  # each back end has its own family of errors
+                if "support range requests" in str(error):
+                    fix = "serve the shards with one that honours them, as nginx does"
+                    raise UserError(f"{self} ignores range requests; {fix}.") from error
                 if not waits:
                     cause = one_line(str(error) or type(error).__name__, 200)
                     raise UserError(f"Cannot read {self}; check the address and your access. ({cause})") from error

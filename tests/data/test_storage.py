@@ -77,9 +77,10 @@ def test_a_resumed_epoch_fetches_only_what_is_left_of_it(server):
     assert len(server.ranges) == len(set(server.ranges)) == 12
 
 
-def test_a_failed_request_is_tried_again_and_never_taken_for_damage(root, server):
+def test_a_failed_request_is_tried_again_and_never_taken_for_damage(root, server, caplog):
     server.num_failures = 2
-    assert torch.equal(videos(f"{server.url}/clips"), videos(root / "clips"))
+    assert torch.equal(videos(f"{server.url}/clips?signature=hunter2"), videos(root / "clips"))
+    assert "hunter2" not in caplog.text
     server.num_failures = 3
     with pytest.raises(UserError, match=r"Cannot read http.*503"):
         videos(f"{server.url}/clips")
