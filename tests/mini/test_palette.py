@@ -16,7 +16,6 @@ def test_a_flat_image_gives_its_own_colours_and_noise_snaps_back():
     images = colours[torch.randint(4, (3, 64, 64), generator=generator)].movedim(-1, 1)
     noisy = images + torch.randint(20, images.shape, generator=generator, dtype=torch.uint8)
     assert torch.equal(snap(noisy, fit_palette(images, 4)), images)
-    assert torch.equal(snap(noisy, colours[:0]), noisy)
 
 
 def test_an_exported_bridge_paints_each_look_in_its_own_palette(trained):

@@ -36,15 +36,15 @@ def test_noise_belongs_to_the_sample_not_to_its_batch(prior):
 
 @pytest.mark.parametrize(("timestep", "expert"), [(874.9, 1), (875, 0), (875.1, 0)])
 def test_training_and_the_stock_pipeline_give_a_timestep_to_the_same_expert(prior, monkeypatch, timestep, expert):
-    set_timesteps, called = prior.scheduler.set_timesteps, []
+    set_timesteps, called = type(prior.scheduler).set_timesteps, []
     for number, network in prior.experts.items():
         network.register_forward_pre_hook(lambda *_, number=number: called.append(number))
 
-    def only_this_timestep(*arguments, **options):
-        set_timesteps(*arguments, **options)
-        prior.scheduler.timesteps = torch.tensor([timestep])
+    def only_this_timestep(scheduler, *arguments, **options):
+        set_timesteps(scheduler, *arguments, **options)
+        scheduler.timesteps = torch.tensor([timestep])
 
-    monkeypatch.setattr(prior.scheduler, "set_timesteps", only_this_timestep)
+    monkeypatch.setattr(type(prior.scheduler), "set_timesteps", only_this_timestep)
     text = prior.encode_text(["a"])
     prior.sample(text, tiny.SIZE, 1, Sampling(1, 1.0), torch.Generator())
     assert called == [expert]
