@@ -2,7 +2,7 @@
 
     python -m benchmarks.gpu SCRATCH [ROW ...] [--any.option=of.fit ...]
 
-SCRATCH gets about 35 GB of models the first time. Each row runs `fit` in a process of its own, one pass to a step.
+SCRATCH gets about 45 GB of models the first time. Each row runs `fit` in a process of its own, one pass to a step.
 """
 
 import dataclasses
@@ -48,8 +48,11 @@ ROWS = {
     "decoder-dinov3": Row(["decoder/dinov3"], 8, gigabytes=22),
     "bridge-single-gpu": Row(["bridge/single-gpu"], 8, gigabytes=22),
     "adapter-single-gpu": Row(["adapter/single-gpu"], 5, gigabytes=22),
+    "adapter-ti2v-5b": Row(["adapter/ti2v-5b"], 5),
+    "adapter-ti2v-5b-stills": Row(["adapter/ti2v-5b", "overlays/stills"], 5),
     "bridge-paper": Row(["bridge/paper"], 8),
     "adapter-480p": Row(["adapter/paper", "overlays/480p", *ONE_EXPERT], 3, gigabytes=80),
+    "adapter-i2v-a14b-480p": Row(["adapter/i2v-a14b", "overlays/480p", *ONE_EXPERT], 3, gigabytes=80),
     "adapter-720p": Row(["adapter/paper", "overlays/80gb", *ONE_EXPERT], 2, gigabytes=80),
     "adapter-720p-fsdp": Row(["adapter/paper"], 2, num_shards=8),
 }
@@ -114,7 +117,7 @@ def main() -> int:
     names = [argument for argument in sys.argv[2:] if argument not in options] or list(ROWS)
     if (scratch / "ready").exists() and len(names) == 1:
         result = measure(scratch, ROWS[names[0]], options)
-        print(f"{names[0]:<20}", *(f"{key} {value:.4g} " for key, value in result.items()), *options, flush=True)
+        print(f"{names[0]:<24}", *(f"{key} {value:.4g} " for key, value in result.items()), *options, flush=True)
         return 0
     if not (scratch / "ready").exists():
         prepare(scratch)

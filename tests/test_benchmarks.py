@@ -11,7 +11,7 @@ from c2r.models.adapters import AdapterWidths
 from c2r.models.controlled import ClipShape
 from c2r.models.rae import PublishedDecoder
 from c2r.planning import published
-from c2r.priors.wan.empty import PUBLISHED, UMT5_XXL
+from c2r.priors.wan.empty import PUBLISHED, UMT5_XXL, WanConfigs
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def shrunk(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     wan = {"attention_head_dim": 24, "num_attention_heads": 2, "num_layers": 2, "ffn_dim": 32, "patch_size": (1, 2, 2)}
     dino = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2}
-    monkeypatch.setitem(PUBLISHED, accelerated.A14B, (wan, 2))
+    monkeypatch.setitem(PUBLISHED, accelerated.A14B, WanConfigs(wan, 2, {}))
     for key, value in dino.items():
         monkeypatch.setitem(published.TRANSFORMERS[PublishedDecoder.encoder], key, value)
     monkeypatch.setattr(published, "RAE_DECODER", {"dim": 32, "width": 32, "depth": 1, "mlp_width": 32, "window": 16})

@@ -2,7 +2,13 @@
 
 import numpy as np
 import torch
-from diffusers import AutoencoderKLWan, UniPCMultistepScheduler, WanPipeline, WanTransformer3DModel
+from diffusers import (
+    AutoencoderKLWan,
+    UniPCMultistepScheduler,
+    WanImageToVideoPipeline,
+    WanPipeline,
+    WanTransformer3DModel,
+)
 from transformers import AutoConfig, AutoModel, AutoModelForTextEncoding
 
 from c2r import R2CBridge
@@ -14,11 +20,29 @@ from c2r.models.rae import PublishedDecoder
 from c2r.planning import published
 from c2r.prepare.editors.filters import LOOKS
 from c2r.priors.wan.empty import PUBLISHED, UMT5_XXL
+from c2r.priors.wan.prior import EXPERT_PARTS
 from c2r.runtime.precision import best_device
 from c2r.training.bridge import BridgeLoss
 from tests import tiny
 
-PRIORS = {"paper": "Wan-AI/Wan2.2-T2V-A14B-Diffusers", "single-gpu": "Wan-AI/Wan2.1-T2V-1.3B-Diffusers"}
+PRIORS = {
+    "paper": "Wan-AI/Wan2.2-T2V-A14B-Diffusers",
+    "single-gpu": "Wan-AI/Wan2.1-T2V-1.3B-Diffusers",
+    "ti2v-5b": "Wan-AI/Wan2.2-TI2V-5B-Diffusers",
+    "i2v-a14b": "Wan-AI/Wan2.2-I2V-A14B-Diffusers",
+}
+
+
+def write_wan(folder, scale, text_encoder, vae=None, **expert):
+    """Write the prior of a shipped config, with these changes to the settings of its VAE and its experts."""
+    configs, is_image_to_video = PUBLISHED[PRIORS[scale]], scale == "i2v-a14b"
+    expert, vae = configs.expert | expert, configs.vae | (vae or {})
+    experts = {name: WanTransformer3DModel(**expert).bfloat16() for name in EXPERT_PARTS[: configs.num_experts]}
+    scheduler = UniPCMultistepScheduler(prediction_type="flow_prediction", use_flow_sigmas=True)
+    parts = (tiny.text_models()[0], text_encoder, AutoencoderKLWan(**vae), scheduler)
+    boundary = None if len(experts) == 1 else 0.9 if is_image_to_video else 0.875
+    kind = WanImageToVideoPipeline if is_image_to_video else WanPipeline
+    kind(*parts, **experts, boundary_ratio=boundary, expand_timesteps=configs.expand_timesteps).save_pretrained(folder)
 
 
 def write(root, size, num_frames, depth=None):
@@ -36,19 +60,15 @@ def write(root, size, num_frames, depth=None):
         AutoModel.from_config(dino).save_pretrained(root / "dinov3")
         text = AutoConfig.for_model(**UMT5_XXL | ({"num_layers": depth, "vocab_size": 16} if depth else {}))
         text_encoder = AutoModelForTextEncoding.from_config(text, dtype=torch.bfloat16)
-        for scale, name in PRIORS.items():
-            config, count = PUBLISHED[name]
-            experts = [WanTransformer3DModel(**config | {"num_layers": depth or 1}).bfloat16() for _ in range(count)]
-            scheduler = UniPCMultistepScheduler(prediction_type="flow_prediction", use_flow_sigmas=True)
-            parts = (tiny.text_models()[0], text_encoder, AutoencoderKLWan(), scheduler, *experts)
-            WanPipeline(*parts, boundary_ratio=0.875 if count == 2 else None).save_pretrained(root / scale)
+        for scale in PRIORS:
+            write_wan(root / scale, scale, text_encoder, num_layers=depth or 1)
 
     decoder = PublishedDecoder(source=str(root / "rae"), encoder=str(root / "dinov3"))
     module = R2CBridge(decoder, list(LOOKS), 2048, loss=BridgeLoss(lpips=0))
     save_bridge(Coarsener(module.bridge, module.decoder, size), root / "bridge")
 
     frames = tiny.panning_video(0, num_frames, size)
-    clip = pack_clip(frames, 16, "", crf=16)
+    clip = pack_clip(frames, 16, "", crf=16, scene="one")
     pair = pack_pair(frames[0], {look: np.flip(frames[0], 2) // 32 * 32 for look in LOOKS})
     # Each has its own caption, so that the text encoder has to run.
     clips = [clip | {"txt": b"a room " * (number + 1)} for number in range(24)]

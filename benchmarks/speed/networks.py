@@ -52,7 +52,7 @@ def controlled_wan(name: str, widths: AdapterWidths, clip: ClipShape) -> Control
     expert.rope = rope
     codec = BlockCodec(16, [0.0] * 16, [1.0] * 16, scale_factor_spatial=8).to(device)
     scheduler = UniPCMultistepScheduler(prediction_type="flow_prediction", use_flow_sigmas=True)
-    shape = wan_shape(expert.config, codec.config, 1)
+    shape = wan_shape(expert.config, 1, codec.config)
     prior, dino = WanPrior(WanPipeline(None, None, codec, scheduler, expert), shape, 512), encoder().to("meta")
     adapters = Adapters([0], dino.dim, shape, widths).to(device)
     return ControlledModel(dino, prior, adapters, clip, Sampling())

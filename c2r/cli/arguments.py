@@ -12,6 +12,8 @@ import yaml
 from c2r.errors import UserError, one_line
 from c2r.files import SHIPPED, shipped
 
+FRAME = r"(?i:first|last|\d+)"
+
 
 def add_command(subparsers: Any, name: str, run: Callable[[Namespace], None], help: str) -> ArgumentParser:
     """Add a subcommand that calls `run` with its parsed arguments."""
@@ -45,6 +47,18 @@ def named(text: str) -> tuple[str, Path]:
     if not re.fullmatch(r"\w[\w .+#-]*", name) or not path:
         raise ArgumentTypeError(f"'{text}' is not NAME=PATH, with a name of letters, digits, spaces and . + # -")
     return name, Path(path).expanduser()
+
+
+def frame(text: str) -> int:
+    """Parse a match of `FRAME`. The last frame is -1."""
+    return int(text) if text.isdecimal() else {"first": 0, "last": -1}[text.lower()]
+
+
+def keyframe(text: str) -> tuple[int, Path]:
+    """Parse `FRAME:IMAGE`."""
+    if not (match := re.fullmatch(rf"\s*({FRAME})\s*:\s*(.+)", text)):
+        raise ArgumentTypeError(f"'{text}' is not FRAME:IMAGE; write it as 12:still.png, first:… or last:…")
+    return frame(match[1]), Path(match[2]).expanduser()
 
 
 def with_shipped_configs(arguments: Sequence[str]) -> list[str]:

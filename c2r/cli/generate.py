@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from c2r.cli.arguments import add_command, choice, positive
+from c2r.cli.arguments import add_command, choice, keyframe, positive
 from c2r.errors import UserError
 from c2r.files import claimed, require_vacant
 
@@ -46,6 +46,11 @@ def _add_generation_options(command: ArgumentParser) -> None:
     add("--no-record", action="store_false", dest="record", help="store no prompt or settings in the outputs")
     add("--fps", type=float, help="the rate of a folder of frames; default: the model's")
     add("--every-frame", action="store_true", help="generate one frame for each of the input's, at its rate")
+    add = command.add_argument_group("stills", "In a folder, these are for videos with none of their own.").add_argument
+    add("--reference", type=Path, metavar="IMAGE", help="a picture whose look the video takes; default: NAME.png")
+    help = "a picture that the video passes through; FRAME is first, last, or counts from 0; repeat for several"
+    add("--keyframe", type=keyframe, action="append", dest="keyframes", metavar="FRAME:IMAGE", help=help)
+    add("--ignore-stills", action="store_true", help="use no stills from the prompts table or from beside the videos")
     add = command.add_argument_group("control").add_argument
     add("--strength", type=float, help="0 is the video model without control; default: 1, as trained")
     add("--control-range", type=float, nargs=2, metavar=("START", "END"), help="fractions of the steps; default: 0 1")

@@ -5,13 +5,15 @@ import os
 from argparse import Namespace
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from c2r.cli.job_stills import StillChooser
 from c2r.cli.jobs import Job, folder_jobs, prompt_of, shared_outputs, single_job
 from c2r.cli.ranks import ending_together, gpu_group, use_own_gpu
+from c2r.cli.stills import COLUMNS, by_frame
 from c2r.console import say
 from c2r.errors import UserError, one_line
 from c2r.files import claimed, require_vacant
@@ -26,13 +28,12 @@ if TYPE_CHECKING:
     from c2r.generation.pipeline import C2RPipeline
 
 OVERWRITE = "choose another output or add --overwrite"
-PLACEHOLDER_FPS = 16
-"""Stands in for the model's frame rate while inputs are checked before it loads."""
 
 
 def generate(args: Namespace) -> None:
     """Generate the videos, and print the path of each."""
     values = {field.name: getattr(args, field.name, None) for field in dataclasses.fields(GenerationOptions)}
+    values["keyframes"] = by_frame(args.keyframes or ())
     options = GenerationOptions(**{name: value for name, value in values.items() if value is not None})
     rank, num_ranks = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
     if jobs := folder_jobs(args.video, args.output, args.format, args.compare):
@@ -65,14 +66,18 @@ def report_unused_fps(fps: float | None, sources: Iterable[Path]) -> None:
 
 def _generate_one(job: Job, args: Namespace, options: GenerationOptions, rank: int, num_ranks: int) -> None:
     """Under torchrun every rank computes each window, and rank 0 writes."""
-    coarse = CoarseInput(job.source, options, PLACEHOLDER_FPS)
-    if (prompt := args.prompt) is None:
-        captions = Captions([job.source], job.source.parent, args.prompts)
+    prompt, captions = args.prompt, None
+    if prompt is None:
+        captions = Captions([job.source], job.source.parent, args.prompts, () if args.ignore_stills else COLUMNS)
         if args.prompts:
             captions.report_unmatched()
-        prompt = prompt_of(job, captions, None)
     elif args.prompts:
         say(f"{args.prompts} is not used: for one video, --prompt wins.")
+    videos = [] if args.ignore_stills else [job.source]
+    stills = StillChooser(videos, options, captions, lambda: _open_model(args)[0], command_wins=True)
+    options, coarse = stills.checked(job.source)
+    if captions:
+        prompt = prompt_of(job, captions, None)
     report_unused_fps(options.fps, [job.source])
     inputs = file_ids([*coarse.paths, *filter(None, [args.prompts])])
     for path in job.outputs if rank == 0 else ():
@@ -91,8 +96,15 @@ def _generate_one(job: Job, args: Namespace, options: GenerationOptions, rank: i
 def _generate_folder(jobs: list[Job], args: Namespace, options: GenerationOptions, rank: int, num_ranks: int) -> None:
     """Each rank generates its share of the videos. One that fails is reported, and fails the run only at its end."""
     sources = [job.source for job in jobs]
-    captions = Captions(sources, args.video, args.prompts)
-    inputs = file_ids([*sources, *captions.tables, *filter(None, [args.mask])])
+    captions = Captions(sources, args.video, args.prompts, () if args.ignore_stills else COLUMNS)
+    # Expected records need only the manifest, so a finished folder never loads the weights.
+    open_model = cache(partial(_open_model, args))
+    stills = StillChooser([] if args.ignore_stills else sources, options, captions, lambda: open_model()[0])
+    images: set[Path] = set()
+    for source in sources:
+        with suppress(UserError):  # a faulty row fails its own video, below
+            images.update(stills.offered(source))
+    inputs = file_ids([*sources, *captions.tables, *filter(None, [args.mask]), *images])
     shared = shared_outputs(jobs)
     if rank == 0:
         captions.report_unmatched()
@@ -103,17 +115,14 @@ def _generate_folder(jobs: list[Job], args: Namespace, options: GenerationOption
     if num_ranks > 1:
         say(f"Rank {rank} of {num_ranks} takes {len(jobs)} of the {len(sources)} videos.")
 
-    # Expected records need only the manifest, so a finished folder never loads the weights.
-    open_model = cache(partial(_open_model, args))
-    if any(job.output.exists() for job in jobs):
+    if images or any(job.output.exists() for job in jobs):
         open_model()  # outside the loop, so that a broken model fails the run and not each video
 
-    def outputs_to_write(job: Job) -> dict[Path, bool]:
+    def outputs_to_write(job: Job, options: GenerationOptions) -> dict[Path, bool]:
         """Map each of a job's outputs that must be written to whether it replaces one."""
         if collisions := shared.intersection(job.outputs):
             raise UserError(f"{job.source} and another video would both become {collisions.pop()}; rename one.")
         prompt, todo = prompt_of(job, captions, args.prompt), job.outputs
-        CoarseInput(job.source, options, PLACEHOLDER_FPS)
         for path in job.outputs:
             require_not_input(path, inputs)
             require_generated(path)
@@ -128,7 +137,7 @@ def _generate_folder(jobs: list[Job], args: Namespace, options: GenerationOption
     pending: list[Job] = []
     for job in jobs:
         with _reporting_failure(job, failed), _claimed(job):
-            if outputs_to_write(job):
+            if outputs_to_write(job, stills.checked(job.source)[0]):
                 pending.append(job)
             else:
                 say(f"{job.output} is already there.")
@@ -136,7 +145,8 @@ def _generate_folder(jobs: list[Job], args: Namespace, options: GenerationOption
         pipeline = load_pipeline(args)
     for job in pending:
         with _reporting_failure(job, failed), _claimed(job):  # outputs are checked again: hours may have passed
-            _write(pipeline, job, prompt_of(job, captions, args.prompt), options, outputs_to_write(job))
+            own, _ = stills.checked(job.source)
+            _write(pipeline, job, prompt_of(job, captions, args.prompt), own, outputs_to_write(job, own))
     if failed:
         raise UserError(f"{len(failed)} of {len(jobs)} videos failed, such as {failed[0].source}; see above.")
 

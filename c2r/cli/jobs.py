@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from c2r.cli.stills import pictures_beside
 from c2r.console import say
 from c2r.errors import UserError
 from c2r.media.captions import Captions
 from c2r.media.outputs import read_record
 from c2r.media.search import find_files, find_videos, stem_of
-from c2r.media.sequences import FRAME_SUFFIXES
+from c2r.media.sequences import FRAME_SUFFIXES, frame_number
 from c2r.media.writer import CONTAINERS
 
 
@@ -72,14 +73,16 @@ def _inputs_in(source: Path, output: Path) -> list[Path]:
     """List a tree's videos and frame folders, and name what is left out. The output folder may lie in the tree."""
     folder = output.resolve()
     is_in_output = cache(lambda place: any(parent.resolve() == folder for parent in (place, *place.parents)))
-    found = find_videos(source)
+    found, images = find_videos(source), find_files(source, FRAME_SUFFIXES)
+    beside = pictures_beside(video for video in found if video != source)
+    stills = {path for pictures in beside.values() for path in pictures.paths}
+    num_frames = Counter(image.parent for image in images if image not in stills and frame_number(image))
+    found = [video for video in found if not video.is_dir() or num_frames[video] > 1]  # numbered stills are no frames
     videos = [video for video in found if not is_in_output(video)]
     if others := [video for video in found if is_in_output(video) and not read_record(video)]:
         say(f"Videos that are left out because they lie in the output folder: {len(others)}, such as {others[0]}")
-    read = set(found)
-    images = [
-        f for f in find_files(source, FRAME_SUFFIXES) if read.isdisjoint([f, f.parent]) and not is_in_output(f.parent)
-    ]
+    read = {*found, *stills}
+    images = [image for image in images if read.isdisjoint([image, image.parent]) and not is_in_output(image.parent)]
     if videos and images:
         say(f"Images that are left out because they are in no folder of frames: {len(images)}, such as {images[0]}")
     return videos

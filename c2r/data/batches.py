@@ -67,7 +67,18 @@ class WarpedPairs(Pairs):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ClipStills(Batch):
+    """The images that clips may be conditioned on."""
+
+    reference: Tensor  # (batch, 3, height, width): the same scene, outside the clip; black where not `has_reference`
+    has_reference: Tensor
+    keyframes: Tensor  # (batch, 4, 3, height, width): the first frame, the last, and two of any
+    keyframe_numbers: Tensor
+
+
+@dataclass(frozen=True, kw_only=True)
 class _CaptionedClips(Batch):
+    stills: ClipStills | None = None  # for a model that takes them
     caption: list[str]
     twin: Tensor | None = None  # with `paired_path`: true coarse videos, which are black where not `is_paired`
     is_paired: Tensor | None = None
@@ -94,6 +105,7 @@ class CachedClips(Batch):
     latents: Tensor
     text: Tensor
     coarse: Tensor | None = None  # the pseudo-coarse video; None in a cache that keeps only its features
+    stills: ClipStills | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -50,10 +50,13 @@ class ShardDataModule(LightningDataModule, ABC):
     def decode(self, sample: Sample, seed: int) -> Batch:
         """Turn a sample's files into a batch of one, taking any random choice from `seed`."""
 
+    def reader(self, split: Split) -> ShardReader:
+        """Open one split's shards."""
+        return ShardReader(self.path, self.index, split)
+
     def examples(self, split: Split) -> Examples:
         """Return one split, which must not be empty."""
-        reader = ShardReader(self.path, self.index, split)
-        examples = Examples(reader, self.decode, self.seed, self.usable(split))
+        examples = Examples(self.reader(split), self.decode, self.seed, self.usable(split))
         if not len(examples):
             raise UserError(f"{self.path} has no '{split}' samples to use; prepare it with other `val` and `test`.")
         return examples

@@ -17,7 +17,7 @@ def combine(first: Path, second: Path, output: Path) -> None:
         contents = " and ".join(f"{folder} has {m['expert'] or 'every expert'}" for folder, m in manifests.items())
         raise UserError(f"{contents}; give one export of each of {' and '.join(EXPERT_NAMES)}.")
     high, low = (manifests[folders[name]] for name in EXPERT_NAMES)
-    for part in ("encoder", "prior", "widths", "context", "num_reinjections", "clip"):
+    for part in ("encoder", "prior", "widths", "context", "stills", "num_reinjections", "clip"):
         # Two machines may keep the same weights at different paths; the fingerprints tell.
         one, other = (m[part] | {"name": None} if part in ("encoder", "prior") else m[part] for m in (high, low))
         if one != other:

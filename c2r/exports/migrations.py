@@ -4,8 +4,8 @@ from typing import Any
 
 
 def migrate(manifest: dict[str, Any]) -> dict[str, Any]:
-    """Versions 4 and 5 have the same fields. Their tensors' names are converted by `tensor_names`."""
-    for step in (_from_version_1, _from_version_2, _from_version_3)[manifest["format_version"] - 1 :]:
+    """The names of its tensors are converted by `tensor_names`."""
+    for step in (_from_version_1, _from_version_2, _from_version_3, _from_version_4)[manifest["format_version"] - 1 :]:
         manifest = step(manifest)
     return manifest
 
@@ -29,3 +29,9 @@ def _from_version_3(manifest: dict[str, Any]) -> dict[str, Any]:
     if manifest["kind"] == "bridge":
         manifest["shape"]["context"] = None
     return manifest | {"context": None} if manifest["kind"] == "model" else manifest
+
+
+def _from_version_4(manifest: dict[str, Any]) -> dict[str, Any]:
+    if manifest["kind"] != "model":
+        return manifest
+    return manifest | {"stills": None, "widths": manifest["widths"] | {"fold": 1}}

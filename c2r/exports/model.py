@@ -10,6 +10,7 @@ from c2r.models.adapters import Adapters, AdapterWidths
 from c2r.models.controlled import ClipShape, ControlledModel
 from c2r.models.encoder import DinoEncoder
 from c2r.models.layers import ContextShape
+from c2r.models.stills import StillSettings
 from c2r.priors.base import PriorSource, open_prior
 from c2r.priors.sampling import EXPERT_NAMES, Sampling
 from c2r.runtime.pretrained import locator
@@ -26,6 +27,7 @@ def model_manifest(
         "widths": asdict(adapters.widths),
         "num_reinjections": adapters.num_reinjections,
         "context": adapters.context_shape,
+        "stills": adapters.still_settings,
         "clip": asdict(clip),
         "sampling": asdict(sampling),
         "encoder": encoder.describe(),
@@ -67,6 +69,7 @@ class ModelExport:
         self.manifest, self.text_length = manifest, manifest["prior"]["text_length"]
         self.clip = ClipShape(**manifest["clip"] | {"size": tuple(manifest["clip"]["size"])})
         self.sampling = Sampling(**manifest["sampling"])
+        self.stills = manifest["stills"] and StillSettings(**manifest["stills"])
 
     def _require_same_shapes(self, num_reinjections: int) -> None:
         shape = self.prior.shape
@@ -82,6 +85,8 @@ class ModelExport:
         manifest, experts = self.manifest, range(self.prior.shape.num_experts)
         encoder, widths = DinoEncoder.from_description(manifest["encoder"]), AdapterWidths(**manifest["widths"])
         context = ContextShape.described(manifest["context"])
-        adapters = Adapters(experts, encoder.dim, self.prior.shape, widths, manifest["num_reinjections"], context)
+        adapters = Adapters(
+            experts, encoder.dim, self.prior.shape, widths, manifest["num_reinjections"], context, self.stills
+        )
         load_weights(adapters, self.folder)
         return encoder, adapters.requires_grad_(False).eval()

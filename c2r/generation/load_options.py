@@ -12,7 +12,7 @@ from c2r.errors import UserError
 from c2r.exports.format import locate_export
 from c2r.exports.model import ModelExport
 from c2r.generation.presets import STEPS
-from c2r.models.control import NO_CONTEXT_PARALLEL
+from c2r.models.control import NO_CONTEXT_PARALLEL, attach_loras
 from c2r.models.controlled import ControlledModel
 from c2r.priors.base import Prior
 from c2r.priors.sampling import Lora
@@ -61,7 +61,7 @@ class LoadOptions:
 
     def load(self, export: ModelExport) -> ControlledModel:
         """Load its networks."""
-        if self.context_parallel and export.manifest["num_reinjections"]:
+        if self.context_parallel and (export.manifest["num_reinjections"] or export.stills):
             raise UserError(NO_CONTEXT_PARALLEL)
         source, clip, sampling = export.prior, export.clip, export.sampling
         loras = [*(source.distilled()[1] if self.preset == "lightning" else ()), *self.loras]
@@ -69,7 +69,10 @@ class LoadOptions:
         encoder, adapters = export.networks()
         device = best_device(self.device)
         dtype, others = self.dtype or frozen_dtype(device), others + weight_bytes(encoder, adapters)
-        memory = estimate_memory(source.empty(dtype), sampling.size or clip.size, clip.num_frames, self.fp8, others)
+        num_frames = (
+            clip.num_frames + (export.stills.num_places if export.stills else 0) * source.shape.frames_per_latent
+        )
+        memory = estimate_memory(source.empty(dtype), sampling.size or clip.size, num_frames, self.fp8, others)
         offload, tile_vae = memory.choose_offload(free := self._free(device), self.offload)
         if device.type == "cuda":
             sizes = f"about {memory.peak(offload, tile_vae) / 1e9:.0f} of {free / 1e9:.0f} GB free"
@@ -80,6 +83,7 @@ class LoadOptions:
         prior = source.load(Placement(device if fits else torch.device("cpu"), dtype), export.text_length)
         if loras:
             prior.add_loras(loras)
+        attach_loras(prior, adapters)
         if self.context_parallel:
             prior.enable_context_parallel()
         if not fits:

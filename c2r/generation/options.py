@@ -1,10 +1,16 @@
 """The options of one generation. Nothing heavy is imported, so that a mistake is found at once."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from PIL import Image
 
 from c2r.errors import UserError
 from c2r.media.video import VideoSource
+
+type StillSource = VideoSource | Image.Image
+"""An image's path, a Pillow image, or a uint8 array of shape (height, width, 3)."""
 
 SEED = 4321
 """The paper's."""
@@ -24,6 +30,8 @@ class GenerationOptions:
         strength: How much of the adapters' effect is applied. At 0 the prior runs alone.
         control_range: The part of the steps that are controlled, from 0 (the first) to 1.
         mask: An image, or a video as long as the input. Control applies where it is white.
+        reference: An image whose look (materials, light and colour) the video takes. It may show another scene.
+        keyframes: Images that the video passes through, by the number of the input's frame: from 0, or back from -1.
         fps: The rate of a frame folder or an array. By default, the model's.
         every_frame: Make one frame for each of the input's, at its rate, and not at the model's.
         hold_colour: Keep the colours of a shot's later windows from drifting away from its first.
@@ -39,6 +47,8 @@ class GenerationOptions:
     strength: float = 1.0
     control_range: tuple[float, float] = (0.0, 1.0)
     mask: VideoSource | None = None
+    reference: StillSource | None = None
+    keyframes: Mapping[int, StillSource] = field(default_factory=dict)
     fps: float | None = None
     every_frame: bool = False
     hold_colour: bool = True

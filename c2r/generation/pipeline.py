@@ -11,7 +11,7 @@ from c2r.console import progress, say_once
 from c2r.generation.frames import generate_frames
 from c2r.generation.inputs import CoarseInput
 from c2r.generation.load_options import LoadOptions
-from c2r.generation.methods.c2r import C2RMethod
+from c2r.generation.methods.c2r import C2RMethod, check_stills
 from c2r.generation.options import GenerationOptions
 from c2r.generation.presets import STEPS, choose_sampling, fitted_shift
 from c2r.generation.records import model_record, video_record
@@ -77,6 +77,7 @@ class C2RPipeline:
         """
         settings, preset = GenerationOptions(**options), self.preset
         coarse = CoarseInput(video, settings, self.fps)
+        check_stills(coarse, self.model.adapters.still_settings, self.model.prior.shape)
         sampling = choose_sampling(self.model.sampling, preset, settings)
         if settings.shift is None and preset != "lightning":  # whose LoRA was trained at one shift
             sampling.shift = fitted_shift(self.model.sampling, self.model.prior.shift, sampling.num_inference_steps)

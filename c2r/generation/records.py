@@ -49,14 +49,24 @@ def video_record(coarse: CoarseInput, prompt: str, options: GenerationOptions, s
         "input_fps": float(coarse.video.info.fps),
         "mask": coarse.mask is not None and _hash_video(coarse.mask),
         "fps": float(coarse.rate),
+        "reference": coarse.reference and _describe_still(coarse.reference),
+        "keyframes": {str(frame): _describe_still(still) for frame, still in sorted(coarse.keyframes.items())} or None,
     }
 
 
 def differences(stored: dict[str, Any], expected: dict[str, Any]) -> list[str]:
-    """Name the entries in which two records differ. A model is known by its weights, so it may be renamed."""
-    return sorted(
-        name for name in (stored.keys() | expected.keys()) - {"model"} if stored.get(name) != expected.get(name)
-    )
+    """Name the entries in which two records differ. Models and stills go by their hashes, so they may be renamed."""
+    stored, expected = _without_names(stored), _without_names(expected)
+    return sorted(name for name in stored.keys() | expected.keys() if stored.get(name) != expected.get(name))
+
+
+def _without_names(record: dict[str, Any]) -> dict[str, Any]:
+    keyframes = {frame: still["hash"] for frame, still in (record.get("keyframes") or {}).items()}
+    return record | {"model": None, "reference": (record.get("reference") or {}).get("hash"), "keyframes": keyframes}
+
+
+def _describe_still(still: OpenVideo) -> dict[str, str | None]:
+    return {"name": still.paths[0].name if still.paths else None, "hash": _hash_video(still)}
 
 
 def _hash_video(video: OpenVideo) -> str:

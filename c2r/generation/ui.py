@@ -51,6 +51,8 @@ class Page:
         seed: float | None,
         fps: float | None,
         record: bool = True,
+        reference: str | None = None,
+        first_frame: str | None = None,
         progress: gr.Progress = gr.Progress(),  # noqa: B008  (Gradio knows it by its default)
     ) -> tuple[Any, Any, str]:
         """Return the side-by-side video, the download button and a line of status."""
@@ -66,7 +68,12 @@ class Page:
         try:
             source = _upload_source(files or [], work / "frames")
             options = GenerationOptions(
-                seed=SEED if seed is None else int(seed), strength=strength, fps=fps or None, record=record
+                seed=SEED if seed is None else int(seed),
+                strength=strength,
+                fps=fps or None,
+                record=record,
+                reference=reference,
+                keyframes={0: first_frame} if first_frame else {},
             )
             output, comparison = work / f"{source.stem}-real.mp4", work / "compare.mp4"
             self.pipeline.lazily(source, prompt, on_progress=on_progress, **vars(options)).save(output)
@@ -74,7 +81,7 @@ class Page:
         except _Cancelled:
             return gr.skip(), gr.skip(), "Cancelled."
         except (UserError, OSError) as error:
-            folders = [work, *(Path(file).parent for file in files or [])]
+            folders = [work, *(Path(file).parent for file in [*(files or []), reference, first_frame] if file)]
             message = str(error)
             for folder in folders:
                 message = message.replace(f"{folder}/", "")
@@ -82,13 +89,18 @@ class Page:
         return str(comparison), gr.DownloadButton(value=str(output), interactive=True), "Done."
 
     def build(self) -> gr.Blocks:
-        """Lay it out."""
+        """Lay it out, with uploads for the stills that the model takes."""
+        takes_stills = self.pipeline.model.adapters.still_settings is not None
+        takes_first_frame = takes_stills or "first" in self.pipeline.model.prior.shape.known_frames
         with gr.Blocks(title="c2r", analytics_enabled=False, delete_cache=(DAY, DAY)) as page:
             gr.Markdown("# c2r\nCoarse video in, photoreal video out.")
             with gr.Row():
                 with gr.Column(scale=2):
                     files = gr.File(label="A video, an image, or numbered frames", file_count="multiple", height=180)
                     prompt = gr.Textbox(label="Prompt", placeholder="What the result should show", lines=3)
+                    with gr.Row(visible=takes_first_frame):
+                        reference = gr.File(label="Reference image (optional)", height=120, visible=takes_stills)
+                        first_frame = gr.File(label="First frame (optional)", height=120, visible=takes_first_frame)
                     strength = gr.Slider(0, 2, 1, step=0.05, label="Strength", info="0 ignores the video")
                     with gr.Row():
                         seed = gr.Number(SEED, label="Seed", precision=0)
@@ -104,7 +116,7 @@ class Page:
                     download = gr.DownloadButton("Download the result", interactive=False)
             start.click(
                 self.generate,
-                [files, prompt, strength, seed, fps, record],
+                [files, prompt, strength, seed, fps, record, reference, first_frame],
                 [comparison, download, status],
                 show_progress_on=status,
             )

@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from c2r.console import say
 from c2r.errors import UserError
@@ -14,6 +15,13 @@ from c2r.media.tables import NoHeader, read_rows, read_text
 METADATA = ("metadata.csv", "metadata.jsonl")
 
 
+class Cell(NamedTuple):
+    """A cell, and the table that it is in."""
+
+    text: str
+    table: Path
+
+
 class Captions:
     """The caption and scene of each video in a folder.
 
@@ -21,9 +29,13 @@ class Captions:
         videos: Files, or folders of frames.
         folder: The footage's folder.
         table: A CSV or JSON Lines file. By default, each `METADATA` file from `folder` down to the videos.
+        columns: Other columns to read, for `cell`.
     """
 
-    def __init__(self, videos: Sequence[Path], folder: Path, table: Path | None = None) -> None:
+    def __init__(
+        self, videos: Sequence[Path], folder: Path, table: Path | None = None, columns: Sequence[str] = ()
+    ) -> None:
+        self._columns = ("caption", "scene", *columns)
         within = {folder, *(place for video in videos for place in video.parents if place.is_relative_to(folder))}
         beside = sorted(file for place in within | {video.parent for video in videos} for file in place.iterdir())
         texts = {file.with_suffix(""): file for file in beside if file.suffix.lower() == ".txt" and file.is_file()}
@@ -36,7 +48,7 @@ class Captions:
         for video in videos:
             for key in (*_keys(video), *_keys(_stem(video))):
                 self._videos[key].add(video)
-        self._cells: dict[tuple[Path, str, bool], str] = {}
+        self._cells: dict[tuple[Path, str, bool], Cell] = {}
         self._scenes: dict[str, str] = {}
         for path in self.tables:
             try:
@@ -48,25 +60,26 @@ class Captions:
 
     def text(self, video: Path) -> str:
         """Return the caption in a video's row, or else in its `NAME.txt`, or else an empty one."""
-        caption, sidecar = self._cell(video, "caption"), self.sidecars.get(video)
-        return caption or (" ".join(read_text(sidecar).split()) if sidecar else "")
+        if caption := self.cell(video, "caption"):
+            return caption.text
+        return " ".join(read_text(self.sidecars[video]).split()) if video in self.sidecars else ""
 
     def scene(self, video: Path) -> str:
         """Return the scene in a video's row, or an empty one."""
-        return self._cell(video, "scene")
+        return scene.text if (scene := self.cell(video, "scene")) else ""
 
     def report_unmatched(self) -> None:
         """Say how many rows name none of the videos."""
         if self.unmatched:
             say(f"Rows that name no video of the input: {len(self.unmatched)}, such as {self.unmatched[0]}")
 
-    def _cell(self, video: Path, column: str) -> str:
+    def cell(self, video: Path, column: str) -> Cell | None:
         """Look up a video's cell. A row that gives its suffix wins over one that leaves the suffix out."""
-        return self._cells.get((video, column, True)) or self._cells.get((video, column, False), "")
+        return self._cells.get((video, column, True)) or self._cells.get((video, column, False))
 
     def _read(self, table: Path, bases: list[Path]) -> None:
         """Match a table's rows to the videos, resolving relative names against each of `bases` in turn."""
-        for line, row in read_rows(table):
+        for line, row in read_rows(table, self._columns):
             name = row.get("file", "").replace("\\", "/")
             keys = (key for base in bases for key in _keys(base / name))
             videos = next(filter(None, map(self._videos.get, keys)), set()) if name else set()
@@ -76,8 +89,11 @@ class Captions:
                 row["scene"] = self._scenes.setdefault(unicodedata.normalize("NFKC", scene).casefold(), scene)
             for video in videos:
                 has_suffix = path_key(name).endswith(video.suffix.casefold())
-                for column in filter(row.get, ("caption", "scene")):
-                    if self._cells.setdefault((video, column, has_suffix), row[column]) != row[column]:
+                for column in filter(row.get, self._columns):
+                    if (
+                        self._cells.setdefault((video, column, has_suffix), Cell(row[column], table)).text
+                        != row[column]
+                    ):
                         raise UserError(f"{table}, line {line}: {name} has two different rows; keep one.")
 
 

@@ -11,9 +11,11 @@ from c2r.errors import UserError
 _COLUMNS = {
     **dict.fromkeys(["file_name", "filename", "video", "path", "videofile", "video_file", "hash"], "file"),
     **dict.fromkeys(["text", "prompt"], "caption"),
+    "keyframe": "keyframes",
 }
-"""Other names for the two main columns."""
+"""Other names for the columns."""
 _MAIN_ROLES = ("file", "caption", "scene")
+_PATH_ROLES = ("file", "reference", "keyframes")
 
 
 class NoHeader(UserError):
@@ -40,7 +42,9 @@ def _require_distinct(roles: list[str], place: str) -> None:
 
 def _tidy(roles: list[str], cells: Iterable[str]) -> dict[str, str]:
     """Put each cell on one line. The spaces within a file's name are part of it."""
-    return {role: c.strip() if role == "file" else " ".join(c.split()) for role, c in zip(roles, cells, strict=False)}
+    return {
+        role: c.strip() if role in _PATH_ROLES else " ".join(c.split()) for role, c in zip(roles, cells, strict=False)
+    }
 
 
 def _header(path: Path, lines: list[str], needs: Sequence[str], file: str) -> tuple[int, str, list[str]]:

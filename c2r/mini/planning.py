@@ -9,7 +9,7 @@ from c2r.models.layers import ContextShape
 from c2r.planning.meter import measure
 from c2r.planning.networks import Networks, Settings, model_config
 from c2r.planning.workloads import Workload, denoise, encoding_costs
-from c2r.priors.wan.empty import empty_wan
+from c2r.priors.wan.empty import WanConfigs, empty_wan
 from c2r.priors.wan.prior import WanPrior
 
 
@@ -20,7 +20,8 @@ def empty_prior(model: Settings, dtype: torch.dtype) -> WanPrior:
     sizes = (model[key] for key in ("num_layers", "num_heads", "head_dim", "ffn_dim"))
     vae = {"_class_name": BlockCodec.__name__, "z_dim": codec.channels, "refiner": codec.refiner}
     vae |= {"latents_mean": [0.0] * codec.channels, "latents_std": [1.0] * codec.channels}
-    return empty_wan(expert_config(*sizes, codec.channels, text.d_model), 2, vae, text, dtype)  # type: ignore[call-arg]
+    expert = expert_config(*sizes, codec.channels, text.d_model)  # type: ignore[call-arg]
+    return empty_wan(WanConfigs(expert, 2, vae), text, dtype)
 
 
 def prior_workload(networks: Networks, model: Settings, data: Settings) -> Workload:

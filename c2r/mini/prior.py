@@ -147,7 +147,7 @@ class PriorRecipe(Trainable[Clips]):
             boundary_ratio=boundary_ratio,
         )
         self.licences = licences(text_encoder)
-        self.hold_frozen(prior=WanPrior(pipeline, wan_shape(self.experts[0].config, self.codec.config, 2), text_length))
+        self.hold_frozen(prior=WanPrior(pipeline, wan_shape(self.experts[0].config, 2, self.codec.config), text_length))
         self.flow = RectifiedFlow(self.prior, shift)
 
     def setup(self, stage: str) -> None:

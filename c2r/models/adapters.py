@@ -8,20 +8,24 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from c2r.models.layers import ContextShape, ZeroMLP, grid_context
+from c2r.models.stills import StillAdapter, StillSettings
 from c2r.priors.base import PriorShape
 
 
 @dataclass
 class AdapterWidths:
-    """Hidden widths of the two MLPs.
+    """The sizes of the two MLPs.
 
     Args:
-        control: In the control adapter.
-        fusion: In the fusion adapter.
+        control: The hidden width of the control adapter.
+        fusion: That of the fusion adapter.
+        fold: Fold squares of so many control cells a side into channels, for a prior whose tokens are that much
+            larger than a cell. Otherwise the cells of a token are averaged.
     """
 
     control: int
     fusion: int
+    fold: int = 1
 
 
 class _HalveTime(nn.Module):
@@ -44,13 +48,16 @@ class _HalveTime(nn.Module):
 class ControlAdapter(nn.Module):
     """DINO features to control tokens. With four frames to a latent, latent frame j sees frames 4j − 6 to 4j."""
 
-    def __init__(self, feature_dim: int, hidden_dim: int, prior: PriorShape, context: ContextShape | None) -> None:
+    def __init__(
+        self, feature_dim: int, widths: AdapterWidths, prior: PriorShape, context: ContextShape | None
+    ) -> None:
         super().__init__()
         # An equal share of the channels leans to each frame of a latent. Equal taps would start as a blur in time.
         channel, halvings = torch.arange(feature_dim), range(prior.frames_per_latent.bit_length() - 1)
         self.time = nn.Sequential(*(_HalveTime(channel // 2**n % 2 == 1) for n in halvings))
-        self.context = grid_context(feature_dim, context)
-        self.mlp = ZeroMLP(feature_dim, hidden_dim, prior.width)
+        self.fold, token_dim = widths.fold, feature_dim * widths.fold**2
+        self.context = grid_context(token_dim, context)
+        self.mlp = ZeroMLP(token_dim, widths.control, prior.width)
         nn.init.kaiming_normal_(self.mlp.hidden.weight, nonlinearity="relu")
 
     def forward(self, features: Tensor, grid: Sequence[int]) -> Tensor:
@@ -58,9 +65,9 @@ class ControlAdapter(nn.Module):
         x = self.time(features)
         if x.shape[1] != grid[0]:
             raise ValueError(f"{features.shape[1]} control frames do not fit {grid[0]} latent frames")
-        if x.shape[2:4] != tuple(grid[1:]):
-            planes = F.interpolate(x.flatten(0, 1).movedim(-1, 1), tuple(grid[1:]), mode="area")
-            x = planes.movedim(1, -1).unflatten(0, x.shape[:2])
+        if x.shape[2:4] != tuple(grid[1:]) or self.fold > 1:
+            planes = F.interpolate(x.flatten(0, 1).movedim(-1, 1), [self.fold * n for n in grid[1:]], mode="area")
+            x = F.pixel_unshuffle(planes, self.fold).movedim(1, -1).unflatten(0, x.shape[:2])
         return self.mlp(self.context(x))
 
 
@@ -68,11 +75,17 @@ class ExpertAdapter(nn.Module):
     """What one expert trains. Both parts start at zero, so the prior starts unchanged."""
 
     def __init__(
-        self, feature_dim: int, prior: PriorShape, widths: AdapterWidths, context: ContextShape | None = None
+        self,
+        feature_dim: int,
+        prior: PriorShape,
+        widths: AdapterWidths,
+        context: ContextShape | None = None,
+        stills: StillSettings | None = None,
     ) -> None:
         super().__init__()
-        self.control = ControlAdapter(feature_dim, widths.control, prior, context)
+        self.control = ControlAdapter(feature_dim, widths, prior, context)
         self.fusion = ZeroMLP(prior.width, widths.fusion, prior.width)
+        self.stills = StillAdapter(prior, stills) if stills else None
 
     def forward(self, x: Tensor, features: Tensor, control: Tensor | None = None) -> Tensor:
         """Return y + fusion(y), where y = x + control(features).
@@ -99,7 +112,11 @@ class Adapters(nn.ModuleDict):
         widths: AdapterWidths,
         num_reinjections: int = 0,
         context: ContextShape | None = None,
+        stills: StillSettings | None = None,
     ) -> None:
         """The control tokens are added again before each of the first `num_reinjections` blocks."""
-        super().__init__({str(expert): ExpertAdapter(feature_dim, prior, widths, context) for expert in experts})
+        super().__init__(
+            {str(expert): ExpertAdapter(feature_dim, prior, widths, context, stills) for expert in experts}
+        )
         self.widths, self.num_reinjections, self.context_shape = widths, num_reinjections, context
+        self.still_settings = stills

@@ -13,12 +13,14 @@ from torch import Tensor, nn
 from c2r.errors import UserError
 from c2r.models.adapters import Adapters
 from c2r.priors.base import Prior
+from c2r.priors.stills import Stills
 from c2r.runtime.blocks import blocks_of, is_compiled
 
 REINJECTION_SCALES = (1.0, 0.3)
 """The weight of re-injected control falls evenly from the first block's to the last one's."""
 NO_CONTEXT_PARALLEL = (
-    "This model re-injects its control, which context parallelism cannot split; use one GPU, or one for each video."
+    "This model re-injects its control or takes stills, which context parallelism cannot split; use one GPU, or one "
+    "for each video."
 )
 
 
@@ -67,7 +69,7 @@ class ControlHook:
         if self.is_off:
             return embedded
         x = embedded.movedim(1, -1).contiguous().float()  # (batch, time, rows, columns, width)
-        with torch.autocast(x.device.type, torch.bfloat16, enabled=embedded.dtype == torch.bfloat16):
+        with _autocast_like(embedded):
             if self.control is None:
                 self.control = self.adapter.control(self.features, x.shape[1:4])
             y = self.adapter(x, self.features, self.control)
@@ -75,30 +77,77 @@ class ControlHook:
             y = torch.lerp(x, y, self.weights)
         return y.to(embedded.dtype).movedim(-1, 1)
 
+    def with_stills(self, stills: Stills, times: Tensor, layer: nn.Module, inputs: Any, embedded: Tensor) -> Tensor:
+        """The same, where the last latent frames are stills. A keyframe gets the control of its latent frame."""
+        video, extra = embedded.tensor_split([-times.shape[1]], dim=2)
+        video = self(layer, inputs, video)
+        with _autocast_like(embedded):
+            x = self.adapter.stills(extra.movedim(1, -1).float(), stills.frames)
+            control = torch.zeros_like(x)
+            if self.control is not None and not self.is_off:
+                control = (
+                    self.control[torch.arange(len(x))[:, None], times] * (stills.frames >= 0)[..., None, None, None]
+                )
+            y = self.adapter(x, self.features, control)
+        return torch.cat([video, y.to(embedded.dtype).movedim(-1, 1)], dim=2)
+
     def reinject(self, scale: float, _block: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        """Add the control tokens again to a block's input, which is (batch, tokens, width)."""
+        """Add the control tokens again to a block's input, which is (batch, tokens, width) and may end in stills."""
         if self.is_off or self.control is None:
             return inputs
         added = (scale * self.weights * self.control).flatten(1, 3)
-        if added.shape[1] != inputs[0].shape[1]:
+        if (spare := inputs[0].shape[1] - added.shape[1]) < 0:
             raise UserError(NO_CONTEXT_PARALLEL)
-        return (inputs[0] + added).to(inputs[0].dtype), *inputs[1:]
+        return (inputs[0] + F.pad(added, (0, 0, 0, spare))).to(inputs[0].dtype), *inputs[1:]
+
+
+def _autocast_like(embedded: Tensor) -> torch.autocast:
+    return torch.autocast(embedded.device.type, torch.bfloat16, enabled=embedded.dtype == torch.bfloat16)
+
+
+def attach_loras(prior: Prior, adapters: Adapters) -> None:
+    """Give a freshly loaded prior the LoRAs of adapters that take stills."""
+    for number in prior.experts if adapters.still_settings else ():
+        adapters.get_submodule(f"{number}.stills").attach(prior.attention_projections(number))  # type: ignore[operator]
 
 
 @contextmanager
 def apply_control(
-    prior: Prior, adapters: Adapters, features: Tensor, scale: ControlScale | None = None
-) -> Iterator[None]:
-    """Within this block, the prior follows control features of shape (batch, frames, rows, columns, dim)."""
+    prior: Prior,
+    adapters: Adapters,
+    features: Tensor,
+    scale: ControlScale | None = None,
+    stills: Stills | None = None,
+    known: Stills | None = None,
+) -> Iterator[Tensor | None]:
+    """Within this block, the prior follows the control and the stills.
+
+    Args:
+        prior: With its experts loaded.
+        adapters: For those experts.
+        features: Control features, (batch, frames, rows, columns, dim).
+        scale: By default, the control applies in full.
+        stills: For adapters that take stills, as extra tokens.
+        known: For a prior that can be given its first or last frame.
+
+    Yields:
+        The value of `Prior.with_known_frames`.
+    """
     with ExitStack() as hooks:
+        is_first_known = hooks.enter_context(prior.with_known_frames(known, features.shape[1])) if known else None
+        if stills:
+            hooks.enter_context(prior.with_extra_frames(stills))
         for number, expert in prior.experts.items():
             hook = ControlHook(adapters[str(number)], features, scale or ControlScale())
-            hooks.enter_context(prior.control_layer(number).register_forward_hook(hook))
+            forward: Any = hook
+            if stills:
+                forward = partial(hook.with_stills, stills, stills.latent_frames(prior.shape.frames_per_latent))
+            hooks.enter_context(prior.control_layer(number).register_forward_hook(forward))
             if count := adapters.num_reinjections:
                 blocks = _hookable_blocks(expert, count)
                 for block, weight in zip(blocks, torch.linspace(*REINJECTION_SCALES, count).tolist(), strict=True):
                     hooks.enter_context(block.register_forward_pre_hook(partial(hook.reinject, weight)))
-        yield
+        yield is_first_known
 
 
 def _hookable_blocks(expert: nn.Module, count: int) -> list[nn.Module]:

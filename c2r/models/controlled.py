@@ -11,6 +11,7 @@ from c2r.models.control import ControlScale, apply_control
 from c2r.models.encoder import DinoEncoder
 from c2r.priors.base import Prior
 from c2r.priors.sampling import Sampling
+from c2r.priors.stills import Stills
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,10 @@ class ControlledModel:
         start: Tensor | None = None,
         scale: ControlScale | None = None,
         on_step: Callable[[float], None] = lambda _: None,
+        stills: Stills | None = None,
+        known: Stills | None = None,
     ) -> Tensor:
-        """Like `Prior.sample`, following control of shape (batch, frames, rows, columns, dim)."""
+        """Like `Prior.sample`, following `control`, `stills` and `known` as `apply_control` does."""
         _, num_frames, rows, columns, _ = control.shape
         size = (columns * self.encoder.spec.cell, rows * self.encoder.spec.cell)
         scale = replace(scale or ControlScale(), progress=0.0)
@@ -52,5 +55,5 @@ class ControlledModel:
             scale.progress = share
             on_step(share)
 
-        with apply_control(self.prior, self.adapters, control, scale):
+        with apply_control(self.prior, self.adapters, control, scale, stills, known):
             return self.prior.sample(text, size, num_frames, sampling, generator, start, advance)

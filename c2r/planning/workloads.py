@@ -1,5 +1,6 @@
 """What each LightningModule holds, and what one device's batch costs it."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -9,12 +10,14 @@ from torch import Tensor, nn
 from c2r.metrics.perceptual import Perceptual
 from c2r.models.adapters import Adapters, AdapterWidths
 from c2r.models.bridge import Coarsener
-from c2r.models.control import apply_control
+from c2r.models.control import apply_control, attach_loras
 from c2r.models.encoder import FRAMES_PER_PASS, EncoderSpec
 from c2r.models.layers import ContextShape
+from c2r.models.stills import StillSettings
 from c2r.planning.meter import Cost, measure
 from c2r.planning.networks import Networks, Settings
 from c2r.priors.base import Prior
+from c2r.priors.stills import Stills
 from c2r.runtime.blocks import blocks_of
 from c2r.runtime.settings import Runtime
 from c2r.training.bridge import BridgeLoss
@@ -80,16 +83,26 @@ def adapter_workload(networks: Networks, model: Settings, data: Settings) -> Wor
     experts = [prior.experts[0]] * (1 if model["expert"] else prior.shape.num_experts)
     with torch.device("meta"):
         shape = AdapterWidths(**model["widths"]), model["num_reinjections"], ContextShape.described(model["context"])
-        adapters = Adapters(range(len(experts)), encoder.dim, prior.shape, *shape)
+        settings = model["stills"] and StillSettings(**model["stills"])
+        adapters = Adapters(range(len(experts)), encoder.dim, prior.shape, *shape, settings)
         grid = [side // encoder.spec.cell for side in reversed(data["size"])]
         control = torch.empty(data["batch_size"], data["num_frames"], *grid, encoder.dim)
+    attach_loras(prior, adapters)
+    num_places = settings.num_places if settings else 0
+    # A last frame is given within a whole clip. It changes no shape, so only the encoding of that clip is counted.
+    encodes_twice = "last" in prior.shape.known_frames
+    stills, known = _stills(data, num_places), _stills(data, 0 if encodes_twice else len(prior.shape.known_frames))
     runtime.apply(adapters["0"].children(), experts=experts[:1])
-
-    def step() -> None:
-        with apply_control(prior, adapters, control):
-            denoise(prior, model, data)
-
-    costs, video = {"denoiser": measure(step)}, _images(data, data["batch_size"] * data["num_frames"])
+    costs: dict[str, Cost] = {}
+    with ExitStack() as hooks:
+        conditioning = apply_control(prior, adapters, control, None, stills, known)
+        encoding = measure(lambda: hooks.enter_context(conditioning), in_bf16=False)  # the VAE encodes the stills
+        costs["denoiser"] = measure(partial(denoise, prior, model, data))
+    if stills or known:
+        costs["stills"] = encoding
+    if encodes_twice:
+        costs["known frames"] = encoding_costs(prior, model, data)["vae"]
+    video = _images(data, data["batch_size"] * data["num_frames"])
     frames, is_bridged = video[: data["num_frames"]][:FRAMES_PER_PASS], bridge_networks and not data["cached"]
     if data["cached"] != "features":
         cost = measure(lambda: encoder.control_features(coarsen(frames) if is_bridged else frames))
@@ -100,7 +113,7 @@ def adapter_workload(networks: Networks, model: Settings, data: Settings) -> Wor
     return Workload(
         [adapters],
         [*experts, prior.vae, prior.text_encoder, encoder, *bridge_networks],
-        prior.shape.num_tokens(data["size"], data["num_frames"]),
+        prior.shape.num_tokens(data["size"], data["num_frames"]) + num_places * prior.shape.num_tokens(data["size"], 1),
         costs,
         2 * video.nbytes + control.nbytes,
         offloaded=[prior.text_encoder] * runtime.offload_text_encoder + unused * bool(data["cached"]),
@@ -114,6 +127,13 @@ def _runtime(model: Settings) -> Runtime:
 
 def _images(data: Settings, count: int) -> Tensor:
     return torch.empty(count, 3, *reversed(data["size"]), dtype=torch.uint8, device="meta")
+
+
+def _stills(data: Settings, count: int) -> Stills | None:
+    if not count:
+        return None
+    images = _images(data, data["batch_size"] * count).unflatten(0, (-1, count))
+    return Stills(images, images.new_empty(images.shape[:2], dtype=torch.long))
 
 
 def _cells(data: Settings, cell: int) -> int:

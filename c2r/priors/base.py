@@ -10,6 +10,7 @@ the `_class_name` in its `model_index.json`.
 import json
 import math
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -20,6 +21,7 @@ from torch import Tensor, nn
 from c2r.errors import UserError
 from c2r.plugins import load_plugin, plugin_names
 from c2r.priors.sampling import Lora, Sampling
+from c2r.priors.stills import Stills
 from c2r.runtime.hub import download
 from c2r.runtime.placement import Placement
 from c2r.runtime.pretrained import loading
@@ -43,6 +45,8 @@ class PriorShape:
         pixels_per_latent: On each side.
         patch_size: Latents on each side of a token.
         size_multiple: What a video's width and height must be multiples of.
+        known_frames: Which of a window's frames the model can be given as it is: `first`, `last`, both or neither.
+        num_projections: How many layers `attention_projections` lists. With 0, it cannot be taught to take stills.
     """
 
     num_experts: int
@@ -55,6 +59,8 @@ class PriorShape:
     pixels_per_latent: int
     patch_size: int
     size_multiple: int
+    known_frames: tuple[str, ...] = ()
+    num_projections: int = 0
 
     def latent_grid(self, size: tuple[int, int], num_frames: int) -> tuple[int, int, int]:
         """Return the time, rows and columns of a clip's latents. `size` is its width and height."""
@@ -122,6 +128,21 @@ class Prior(Protocol):
     ) -> Tensor:
         """Generate a video that begins with the frames of `start`, telling `on_step` the share of steps done."""
 
+    def with_known_frames(self, stills: Stills, num_frames: int) -> AbstractContextManager[Tensor | None]:
+        """Within this block, condition on the keyframes that `shape.known_frames` allows.
+
+        The context's value, if any, tells for each video whether its first latent frame is given, and so has no loss.
+        """
+        return nullcontext()
+
+    def with_extra_frames(self, stills: Stills) -> AbstractContextManager[None]:
+        """Within this block, the experts see each still as one more latent frame, after those of the video."""
+        raise UserError(f"{type(self).__name__} cannot be taught to take stills; unset `model.stills`.")
+
+    def attention_projections(self, expert: int) -> list[nn.Module]:
+        """List the linear layers, from `width` to `width`, that get the LoRA of a model that takes stills."""
+        return []
+
     def add_loras(self, loras: Sequence[Lora]) -> None:
         """Stack LoRAs on their experts."""
         raise UserError(f"{type(self).__name__} takes no LoRAs; leave them out.")
@@ -183,5 +204,5 @@ def open_prior(name: str, use_checksums: bool = True) -> PriorSource:
         folder = Path(name) if Path(name).is_dir() else download(name, ["*.json", "tokenizer/*"])
         kind = json.loads((folder / INDEX).read_bytes()).get("_class_name")
     if kind not in (kinds := plugin_names("priors")):
-        raise UserError(f"{name} is a {kind}; give a text-to-video {' or '.join(kinds)}.")
+        raise UserError(f"{name} is a {kind}; give a {' or '.join(kinds)}.")
     return load_plugin("priors", kind)(name, folder, use_checksums)

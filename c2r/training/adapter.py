@@ -1,9 +1,9 @@
 """Train the adapters that control a frozen prior, on real clips and their pseudo-controls."""
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import torch
 import torch.nn.functional as F
@@ -13,18 +13,20 @@ from torch import Tensor
 from torch.utils.data import default_collate
 
 from c2r.data.augmentation import ControlAugmentation
-from c2r.data.batches import CachedClips, Clips, ConditionedClips
+from c2r.data.batches import CachedClips, Clips, ClipStills, ConditionedClips
 from c2r.data.seeds import generator_for, pick_look
 from c2r.errors import UserError
 from c2r.exports.model import save_model
 from c2r.media.frames import fit_size
 from c2r.models.adapters import Adapters, AdapterWidths
-from c2r.models.control import apply_control
+from c2r.models.control import apply_control, attach_loras
 from c2r.models.controlled import ClipShape, ControlledModel
 from c2r.models.decoder import decode_features
 from c2r.models.encoder import EncoderSpec
 from c2r.models.layers import ContextShape
+from c2r.models.stills import StillSettings
 from c2r.priors.sampling import EXPERT_NAMES, Sampling
+from c2r.priors.stills import Stills
 from c2r.runtime.blocks import blocks_of
 from c2r.runtime.placement import Placement
 from c2r.runtime.settings import Runtime
@@ -33,6 +35,9 @@ from c2r.training.callbacks.tying import TiedExperts
 from c2r.training.conditioning import Conditioner
 from c2r.training.flow import RectifiedFlow
 from c2r.training.optimizer import Optimization
+from c2r.training.stills import choose_known_frames, choose_stills, with_bare_prompts
+
+NUM_CHECKED_CLIPS = 64
 
 
 class C2RAdapterModule(Trainable[Clips | CachedClips]):
@@ -60,6 +65,7 @@ class C2RAdapterModule(Trainable[Clips | CachedClips]):
         context: ContextShape | None = None,
         tied_share: ClosedUnitInterval = 0.0,
         allow_other_prior: bool = False,
+        stills: StillSettings | None = None,
     ) -> None:
         """Build a control and a fusion adapter for each expert. The prior is loaded when the run is set up.
 
@@ -83,6 +89,7 @@ class C2RAdapterModule(Trainable[Clips | CachedClips]):
                 experts were trained that way.
             allow_other_prior: Train on a cache made with another prior that has the same VAE and text encoder, as a
                 fine-tune does.
+            stills: Also learn to take a reference image and keyframes, as C2R#-I2V does.
         """
         super().__init__(optimization, export_dir, runtime)
         self.shift, self.bundle_prior, self.sampling = shift, bundle_prior, sampling or Sampling()
@@ -93,7 +100,9 @@ class C2RAdapterModule(Trainable[Clips | CachedClips]):
         self.hold_frozen(conditioner=Conditioner(encoder or Path(str(bridge)), str(prior), text_length))
         shape, self.expert = self.conditioner.source.shape, expert
         experts, feature_dim = range(shape.num_experts), self.conditioner.encoder.dim
-        self.adapters = Adapters(experts, feature_dim, shape, widths, num_reinjections, context)
+        self.adapters = Adapters(experts, feature_dim, shape, widths, num_reinjections, context, stills)
+        if stills and not shape.num_projections:
+            raise UserError(f"{prior} cannot be taught to take stills; unset `model.stills`.")
         if expert and shape.num_experts == 1:
             raise UserError(f"{prior} has only one expert; unset `model.expert`.")
         if expert:  # both are built, so that this expert gets the same random weights as in a joint run
@@ -106,6 +115,9 @@ class C2RAdapterModule(Trainable[Clips | CachedClips]):
         conditioner = self.conditioner
         conditioner.place(placement, [int(number) for number in self.adapters], self.from_cache)
         self.prior, self.flow = conditioner.prior, RectifiedFlow(conditioner.prior, self.shift)
+        attach_loras(self.prior, self.adapters)
+        if settings := self.adapters.still_settings:
+            self.bare_prompts = self.prior.encode_text(settings.bare_prompts)
         parts = [part for adapter in self.adapters.values() for part in adapter.children()]
         frozen = [
             block for network in (conditioner.encoder, *conditioner.bridge_networks) for block in blocks_of(network)
@@ -131,9 +143,21 @@ class C2RAdapterModule(Trainable[Clips | CachedClips]):
                     f"{self.data.path} holds features made with another `augmentation`; cache it again with the "
                     "model's, or with control=video."
                 )
+        if self.data and (self.adapters.still_settings or self.conditioner.source.shape.known_frames):
+            self.data.add_stills()
+            self._require_references()
         super().setup(stage)
         if self.data:
             self.prior.shape.check_clip(self.data.size, self.data.num_frames)
+
+    def _require_references(self) -> None:
+        settings, examples = self.adapters.still_settings, self.data.examples("train")
+        some = range(min(len(examples), NUM_CHECKED_CLIPS))
+        if settings and settings.reference_share and not any(examples[n].stills.has_reference for n in some):
+            raise UserError(
+                f"{self.data.path} has nothing outside its clips to take a reference from; prepare clips longer than "
+                "`num_frames` or several of each scene, or set `model.stills.reference_share` to 0."
+            )
 
     def _require_cache_fits(self, part: str) -> None:
         """Refuse a cache made with another `part`, unless that is a prior which the user vouches for."""
@@ -167,8 +191,20 @@ class C2RAdapterModule(Trainable[Clips | CachedClips]):
 
     def losses(self, batch: Clips | CachedClips) -> dict[str, Tensor]:
         conditioned, step = self.condition(batch), self.global_step if self.training else None
-        with apply_control(self.prior, self.adapters, conditioned.control):
-            return self.flow.losses(conditioned.latents, conditioned.text, batch.seed.tolist(), step)
+        (stills, known), text, seeds = self._stills(batch), conditioned.text, batch.seed.tolist()
+        if stills and (settings := self.adapters.still_settings):
+            text = with_bare_prompts(text, self.bare_prompts, stills, seeds, settings.bare_prompt_share)
+        with apply_control(self.prior, self.adapters, conditioned.control, None, stills, known) as is_first_known:
+            return replace(self.flow, is_first_known=is_first_known).losses(conditioned.latents, text, seeds, step)
+
+    def _stills(self, batch: Clips | CachedClips, size: tuple[int, int] | None = None) -> list[Stills | None]:
+        """Choose the `stills` and the `known` frames of `apply_control`, at another size if one is given."""
+        settings, kinds = self.adapters.still_settings, self.prior.shape.known_frames
+        chosen = [
+            choose_stills(batch.stills, settings) if batch.stills and settings else None,
+            choose_known_frames(batch.stills, kinds) if batch.stills and kinds else None,
+        ]
+        return [replace(one, images=_resized(one.images, size)) if one and size else one for one in chosen]
 
     def predict_step(self, batch: Clips | CachedClips) -> Tensor:
         """Return a video generated from each clip's pseudo-control and caption."""
@@ -177,7 +213,15 @@ class C2RAdapterModule(Trainable[Clips | CachedClips]):
         if size != tuple(self.data.size):
             control = self._control(_resized(self.coarse_frames(conditioned), size))
         generators = [generator_for(seed, "sample") for seed in batch.seed.tolist()]
-        return self._model().sample(control, conditioned.text, self.sampling, generators, on_step=self.on_sampling_step)
+        (stills, known), start = self._stills(batch, size), None
+        if known and self.prior.shape.known_frames == (
+            "first",
+        ):  # a batch has a `start` for all its clips, or for none
+            start = _resized(cast(ClipStills, batch.stills).keyframes[:, :1], size)
+            known = Stills(start, torch.zeros_like(known.frames))
+        return self._model().sample(
+            control, conditioned.text, self.sampling, generators, start, None, self.on_sampling_step, stills, known
+        )
 
     def _sampling_size(self) -> tuple[int, int]:
         """Return the size at which `c2r generate` would sample a training clip."""
@@ -189,8 +233,9 @@ class C2RAdapterModule(Trainable[Clips | CachedClips]):
         conditioned = self.condition(batch)
         if self.expert:
             [expert] = self.prior.experts
-            with apply_control(self.prior, self.adapters, conditioned.control):
-                latents = self.flow.denoised(expert, conditioned.latents, conditioned.text, batch.seed.tolist())
+            with apply_control(self.prior, self.adapters, conditioned.control, None, *self._stills(batch)) as is_known:
+                flow = replace(self.flow, is_first_known=is_known)
+                latents = flow.denoised(expert, conditioned.latents, conditioned.text, batch.seed.tolist())
             result = {"denoised": self.prior.decode_video(latents)}
         else:
             result = {"generated": self.predict_step(conditioned)}

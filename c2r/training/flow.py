@@ -23,6 +23,8 @@ class RectifiedFlow:
     shift: float
     alternate: bool = False
     """The experts take turns, whatever their shares, so that a few steps train both."""
+    is_first_known: Tensor | None = None
+    """For each clip of one batch, whether the prior is given its first latent frame, which then has no loss."""
 
     def losses(self, x_0: Tensor, text: Tensor, seeds: list[int], step: int | None) -> dict[str, Tensor]:
         """Return the losses of `score`."""
@@ -78,4 +80,11 @@ class RectifiedFlow:
         noise = torch.stack([torch.randn(x_0.shape[1:], generator=g) for g in generators]).to(x_0)
         x_t = torch.lerp(x_0, noise, sigma)
         velocity = self.prior.velocity(expert, x_t, sigma.flatten(), text)
-        return F.mse_loss(velocity, noise - x_0), x_t - sigma * velocity.detach()
+        estimate = x_t - sigma * velocity.detach()
+        if self.is_first_known is None:
+            return F.mse_loss(velocity, noise - x_0), estimate
+        errors = (velocity - (noise - x_0)).square().mean((1, 3, 4))  # (batch, time)
+        counts = torch.ones_like(errors)
+        counts[self.is_first_known, 0] = 0
+        estimate[self.is_first_known, :, 0] = x_0[self.is_first_known, :, 0]
+        return ((errors * counts).sum(1) / counts.sum(1).clamp(min=1)).mean(), estimate

@@ -18,7 +18,7 @@ from c2r.planning.meter import measure
 from c2r.priors import sampling
 from c2r.priors.sampling import EXPERT_NAMES
 from c2r.priors.wan import loras, source
-from c2r.priors.wan.empty import PUBLISHED, UMT5_XXL, empty_expert
+from c2r.priors.wan.empty import PUBLISHED, UMT5_XXL, WanConfigs, empty_expert
 from c2r.runtime import memory, offloading
 from tests import tiny
 
@@ -261,7 +261,7 @@ def test_the_estimate_covers_what_offloading_pins():
 
 
 def test_the_estimates_cover_what_the_real_networks_allocate(monkeypatch):
-    monkeypatch.setitem(PUBLISHED, "shallow", (PUBLISHED[A14B][0] | {"num_layers": 2}, 2))
+    monkeypatch.setitem(PUBLISHED, "shallow", WanConfigs(PUBLISHED[A14B].expert | {"num_layers": 2}, 2, {}))
     prior = source.WanSource.published("shallow", torch.bfloat16)
     with torch.device("meta"):
         adapters, latents = (

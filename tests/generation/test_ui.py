@@ -114,7 +114,7 @@ def test_uploads_that_are_not_one_video_are_refused_and_the_record_can_be_left_o
     clips.write(tmp_path / "v.mp4", tiny.panning_video(0, 2), 16)
 
     def generate(*names, record=True):
-        return page.generate([str(tmp_path / n) for n in names], "a room", 1, 0, 16, record, lambda *_: None)
+        return page.generate([str(tmp_path / n) for n in names], "a room", 1, 0, 16, record, progress=lambda *_: None)
 
     assert "Two uploads are named 1.png" in generate("a/1.png", "a/2.png", "b/1.png")[2]
     assert "v.mp4 and mask1.png are not" in generate("v.mp4", "b/mask1.png")[2]

@@ -76,6 +76,24 @@ def test_the_text_encoder_stays_off_the_card_and_the_export_generates(models, tm
     assert pipeline(tiny.panning_video(0, 12, (416, 240)), "a room").frames.shape == (12, 240, 416, 3)
 
 
+@pytest.mark.parametrize(
+    "stack",
+    [
+        ["adapter/ti2v-5b"],
+        ["adapter/i2v-a14b"],
+        ["adapter/ti2v-5b", "overlays/stills"],
+        ["adapter/paper", "overlays/stills"],
+    ],
+    ids=" ".join,
+)
+def test_models_that_take_stills_train_and_follow_a_first_frame(models, tmp_path, stack):
+    size = ["--data.size=[416,224]", "--model.sampling.size=[416,224]"]  # the 5B's tokens are 32 pixels wide
+    fit(stack[0], models, tmp_path, *stack[1:], *size)
+    pipeline, video = C2RPipeline.from_pretrained(tmp_path / "export"), tiny.panning_video(0, 17, (416, 224))
+    first, second = (pipeline(video, "a room", keyframes={0: image}).frames for image in (video[0], 255 - video[0]))
+    assert first.shape == video.shape and (first[1:] != second[1:]).any()
+
+
 def test_check_finds_the_untrained_model_equal_to_wan(models, tmp_path):
     assert main(true_size.command("check", "adapter/paper", models, tmp_path, *SHORT, *CLIPS, "--min-psnr=0")) == 0
 

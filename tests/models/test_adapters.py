@@ -19,7 +19,7 @@ def test_the_predecessors_widths_give_its_parameter_count():
 @given(st.integers(0, 5))
 def test_time_is_two_causal_depthwise_convolutions(k):
     torch.manual_seed(k)
-    adapter, features = ControlAdapter(4, 8, tiny.shape(8), None), torch.randn(2, 4 * k + 1, 2, 3, 4)
+    adapter, features = ControlAdapter(4, AdapterWidths(8, 8), tiny.shape(8), None), torch.randn(2, 4 * k + 1, 2, 3, 4)
     expected = features.movedim(-1, 1)
     for layer in adapter.time:
         torch.nn.init.normal_(layer.taps)
@@ -30,7 +30,7 @@ def test_time_is_two_causal_depthwise_convolutions(k):
 
 
 def test_features_map_to_any_token_grid_but_not_to_another_length():
-    adapter, features = ControlAdapter(4, 8, tiny.shape(8), None), torch.zeros(1, 5, 4, 6, 4)
+    adapter, features = ControlAdapter(4, AdapterWidths(8, 8), tiny.shape(8), None), torch.zeros(1, 5, 4, 6, 4)
     torch.nn.init.normal_(adapter.mlp.out.weight)
     features[:, :, 2:, :2, 0] = 1
     assert adapter(features, (2, 2, 3))[0, 1].any(-1).tolist() == [

@@ -58,6 +58,17 @@ def test_the_papers_adapters(plan):
     assert whole > 2 * 28.5 and sharded < whole / 4
 
 
+def test_the_image_to_video_priors_and_stills_at_true_size(plan):
+    small = plan("adapter/ti2v-5b", "overlays/stills")
+    assert (small["denoiser_parameters"], small["tokens_per_sample"]) == (4_999_787_712, 8_190 + 2 * 15 * 26)
+    adapters, lora, kinds = 38_829_568, 30 * 8 * 2 * 16 * 3072, 3 * 3072
+    assert small["trainable_parameters"] == adapters + lora + kinds
+    assert 0 < small["estimates"]["flops_by_part"]["stills"] < small["estimates"]["flops_by_part"]["vae"] / 10
+    large = plan("adapter/i2v-a14b", "cluster/fsdp", "cluster/2x8")
+    twenty_more_channels = 2 * 20 * 4 * 5120
+    assert (large["denoiser_parameters"], large["tokens_per_sample"]) == (28_576_983_168 + twenty_more_channels, 75_600)
+
+
 def test_the_papers_batch_is_refused_on_24_gpus(refused):
     configs = [f"--config={shipped(f'configs/{name}.yaml')}" for name in ("adapter/paper", "cluster/3x8")]
     assert "make it 24 or 48" in refused("plan", *configs)
@@ -81,7 +92,8 @@ class CountFlops(Callback):
     """torch's counter on a real step. It has no entry for the CPU's fused attention, so it gets the GPU's."""
 
     def on_train_batch_start(self, trainer, module, batch, *_):
-        batch.caption[:] = [f"room {i}" for i in range(len(batch))]  # none can be remembered
+        if hasattr(batch, "caption"):
+            batch.caption[:] = [f"room {i}" for i in range(len(batch))]  # none can be remembered
         mapping = {
             aten._scaled_dot_product_flash_attention_for_cpu: lambda q, k, v, *_, **__: flop_counter.sdpa_flop_count(
                 q, k, v

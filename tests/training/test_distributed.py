@@ -1,4 +1,4 @@
-"""The paper's configs on real processes, with gloo on the CPU, against one process."""
+"""The paper's configs on real processes, with gloo on the CPU, against one process. The adapters take stills."""
 
 import functools
 import shutil
@@ -26,7 +26,7 @@ def job(name, root, output, layout=None, devices=1, **overrides):
         "data__batch_size": 1,
         "checkpoint__every_seconds": 0,
     }
-    overlays = [f"cluster/{layout}"] if layout else []
+    overlays = [f"cluster/{layout}"] * bool(layout) + ["overlays/stills"] * (name == "adapter")
     return [*tiny.command("fit", name, root, output, "paper", overlays, **options | overrides), RECORD]
 
 
@@ -44,6 +44,7 @@ def alone(paper, tmp_path_factory):
         processes.fork(job(name, paper, output))
         # The last layers start at zero, so this is how far they have come: far beyond the tolerance.
         assert max(t.abs().max() for key, t in weights(output).items() if key.endswith("out.weight")) > 1e-4
+        assert name != "adapter" or all(t.any() for key, t in weights(output).items() if ".stills." in key)
         return output
 
     return train

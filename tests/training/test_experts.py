@@ -19,7 +19,8 @@ from tests import tiny
 def apart(paper, tmp_path_factory):
     folder = tmp_path_factory.mktemp("apart")
     for number, name in enumerate(("high", "low")):
-        arguments = tiny.command("fit", "adapter", paper, folder / name, "paper", [f"overlays/{name}-noise"])
+        overlays = [f"overlays/{name}-noise", "overlays/stills"]
+        arguments = tiny.command("fit", "adapter", paper, folder / name, "paper", overlays)
         assert list(launch(arguments).model.prior.experts) == [number]
     return folder / "high/export", folder / "low/export"
 
@@ -30,7 +31,13 @@ def test_two_exports_combine_into_a_model_with_the_weights_of_each(apart, tmp_pa
     high, low = (load_file(folder / "weights.safetensors") for folder in apart)
     assert high["0.fusion.out.weight"].any() and low["1.fusion.out.weight"].any() and not high.keys() & low.keys()
     torch.testing.assert_close(pipeline.model.adapters.state_dict(), high | low, rtol=0, atol=0)
-    assert pipeline(tiny.panning_video(0, 5), "a room").frames.shape == (5, 32, 48, 3)
+    assert high["0.stills.lora.0.out.weight"].any() and low["1.stills.lora.0.out.weight"].any()
+    assert pipeline(tiny.panning_video(0, 5), "a room", reference=tiny.photograph("coffee")).frames.shape == (
+        5,
+        32,
+        48,
+        3,
+    )
     assert json.loads((tmp_path / "model/c2r.json").read_bytes())["licences"]["RAEv2"] == "CC BY-NC 4.0"
 
 
@@ -43,6 +50,8 @@ def test_what_would_not_make_a_whole_model_is_refused(apart, tmp_path, refused):
     manifest = json.loads((other / "c2r.json").read_bytes())
     (other / "c2r.json").write_text(json.dumps(manifest | {"prior": manifest["prior"] | {"fingerprint": "0"}}))
     assert "differ in their `prior`" in refused("combine", high, other, "--output", tmp_path / "model")
+    (other / "c2r.json").write_text(json.dumps(manifest | {"stills": None}))
+    assert "differ in their `stills`" in refused("combine", high, other, "--output", tmp_path / "model")
     assert not (tmp_path / "model").exists()
 
 

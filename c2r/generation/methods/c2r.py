@@ -2,45 +2,91 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
 
-from c2r.generation.methods.base import Method
+from c2r.console import say_once
+from c2r.errors import UserError
+from c2r.generation.inputs import CoarseInput
+from c2r.generation.methods.base import Method, Window
 from c2r.generation.options import GenerationOptions
 from c2r.generation.windows import pad
 from c2r.media.frames import Frames, size_of
 from c2r.models.control import ControlScale
 from c2r.models.controlled import ControlledModel
+from c2r.models.stills import StillSettings
+from c2r.priors.base import PriorShape
 from c2r.priors.sampling import Sampling
+from c2r.priors.stills import REFERENCE, Stills
 from c2r.runtime.tensors import to_frames, to_tensor, to_unit
+
+STILLS_FIX = "train one with configs/overlays/stills.yaml stacked on its config"
 
 
 class C2RMethod(Method):
-    """With control off, the prior runs alone."""
+    """With control off, the prior runs alone, or with only the stills."""
 
     def __init__(self, model: ControlledModel, prompt: str, options: GenerationOptions, sampling: Sampling) -> None:
         self.model, self.prompt, self.options, self.sampling = model, prompt, options, sampling
         self.num_pixels = math.prod(sampling.size or model.clip.size)
         self.size_multiple = math.lcm(model.prior.shape.size_multiple, model.encoder.spec.cell)
         self.window_length, self.frames_per_latent = model.clip.num_frames, model.prior.shape.frames_per_latent
+        self.blends_keyframes = model.adapters.still_settings is not None
 
     @cached_property
     def text(self) -> Tensor:
         return self.model.prior.encode_text([self.prompt])
 
-    def __call__(
-        self, coarse: Frames, start: Frames | None, generator: torch.Generator, on_step: Callable[[float], None]
-    ) -> Frames:
-        prior, options = self.model.prior, self.options
+    def __call__(self, window: Window, generator: torch.Generator, on_step: Callable[[float], None]) -> Frames:
+        model, options, coarse = self.model, self.options, window.coarse
+        prior, settings = model.prior, model.adapters.still_settings
+        on_device = partial(to_tensor, device=prior.device)
         num_frames = len(coarse) + (1 - len(coarse)) % self.frames_per_latent  # fills the last latent frame
-        pinned = None if start is None else to_tensor(start[None], prior.device)
-        if options.is_controlled:
-            pixels, mask = to_tensor(pad(coarse, num_frames), prior.device).tensor_split([3], dim=1)
-            scale = ControlScale(options.strength, options.control_range, to_unit(mask)[None] if mask.numel() else None)
-            features = self.model.encoder.control_features(pixels)[None]
-            video = self.model.sample(features, self.text, self.sampling, generator, pinned, scale, on_step)
-        else:
-            video = prior.sample(self.text, size_of(coarse[0]), num_frames, self.sampling, generator, pinned, on_step)
+        start = None if window.start is None else on_device(window.start[None])
+        if not (options.is_controlled or settings or prior.shape.known_frames):
+            video = prior.sample(self.text, size_of(coarse[0]), num_frames, self.sampling, generator, start, on_step)
+            return to_frames(video[0, : len(coarse)])
+
+        pixels, mask = on_device(pad(coarse, num_frames)).tensor_split([3], dim=1)
+        keyframes = {frame: on_device(image) for frame, image in window.keyframes.items()}
+        stills = known = None
+        if settings:
+            reference = [] if window.reference is None else [(REFERENCE, on_device(window.reference))]
+            if len(keyframes) + len(reference) > settings.num_places:
+                say_once(
+                    f"A window has more stills than the {settings.num_places} that this model sees at once. Its "
+                    "earliest keyframes come first: later ones are only blended in, and a reference is left out there."
+                )
+            stills = Stills.of([[*keyframes.items(), *reference]], settings.num_places, pixels[0])
+        if prior.shape.known_frames:
+            ends = [
+                (0, keyframes.get(0) if start is None else start[0, 0]),
+                (num_frames - 1, keyframes.get(len(coarse) - 1)),
+            ]
+            known = Stills.of([[(frame, image) for frame, image in ends if image is not None]], 2, pixels[0])
+        if start is None and 0 in keyframes and prior.shape.known_frames == ("first",):  # other priors draw the frame
+            start = keyframes[0][None, None]
+        strength = options.strength if options.is_controlled else 0.0
+        scale = ControlScale(strength, options.control_range, to_unit(mask)[None] if mask.numel() else None)
+        features = model.encoder.control_features(pixels)[None]
+        video = model.sample(features, self.text, self.sampling, generator, start, scale, on_step, stills, known)
         return to_frames(video[0, : len(coarse)])
+
+
+def check_stills(coarse: CoarseInput, settings: StillSettings | None, prior: PriorShape) -> None:
+    """Refuse stills that a model cannot take. It needs nothing loaded."""
+    if settings:
+        return
+    if coarse.reference:
+        raise UserError(f"This model cannot take the reference {coarse.reference}; {STILLS_FIX}.")
+    ends = {"first": 0, "last": coarse.num_frames - 1}
+    for frame, image in coarse.keyframes.items():
+        if frame not in [ends[end] for end in prior.known_frames]:
+            limit = (
+                f"a keyframe only as the {' or '.join(prior.known_frames)} frame"
+                if prior.known_frames
+                else "no keyframes"
+            )
+            raise UserError(f"This model takes {limit}, so it cannot use {image}; {STILLS_FIX}.")

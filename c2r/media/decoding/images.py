@@ -81,7 +81,13 @@ def read_image(path: Path, is_mask: bool = False) -> Iterator[tuple[Frame, Size,
     """Yield each frame, the size that it is displayed at, and the time at which it leaves the screen."""
     with _opened(path) as image:
         for end in _seek_frames(image):
-            yield np.ascontiguousarray(_orientation(image).apply(_to_rgb(image, is_mask))), _display_size(image), end
+            yield upright_rgb(image, is_mask), _display_size(image), end
+
+
+def upright_rgb(image: Image.Image, is_mask: bool = False) -> Frame:
+    """Convert a Pillow image of any mode, profile and EXIF orientation to the frame that it shows."""
+    image.load()
+    return np.ascontiguousarray(_orientation(image).apply(_to_rgb(image, is_mask)))
 
 
 def stretched_width(path: Path) -> int:

@@ -46,6 +46,7 @@ class CacheRecipe(Recipe):
         seed: The training run's `data.seed`.
         augmentation: The training run's `model.augmentation`. Features can only be augmented now, once for each
             training clip; a video is augmented afresh at each use, so this is not needed for one.
+        stills: Also keep a reference and four keyframes of each clip, for a model or a prior that takes stills.
     """
 
     input: str | Path
@@ -58,14 +59,17 @@ class CacheRecipe(Recipe):
     crf: int = 10
     seed: int = 0
     augmentation: ControlAugmentation | None = None
+    stills: bool = False
 
-    digest_ignores = (*Recipe.digest_ignores, "bridge", "prior", "augmentation")
+    digest_ignores = (*Recipe.digest_ignores, "bridge", "prior", "augmentation", "stills")
 
     def plan(self) -> Plan:
         index = read_index(self.input, "clips")
         self.clips = ClipDataModule(self.input, self.size, self.num_frames, batch_size=1)
         self.conditioner = Conditioner(self.bridge, self.prior, self.text_length)
-        readers = {split: ShardReader(self.input, index, split) for split in SPLITS}
+        if self.stills:
+            self.clips.add_stills()
+        readers = {split: self.clips.reader(split) for split in SPLITS}
         # The prior's fingerprint covers only its experts, but its VAE and text encoder make the cache.
         weights = sorted(file for part in ENCODER_FOLDERS for file in Path(self.prior, part).glob("*.safetensors"))
         jobs = [
@@ -79,6 +83,9 @@ class CacheRecipe(Recipe):
         if self.augmentation and self.control == "features":
             settings["augmentation"] = self.augmentation
             inputs.append(self.augmentation)
+        if self.stills:
+            settings["stills"] = True
+            inputs.append("stills")
         return Plan(settings, jobs, inputs)
 
     def start(self, plan: Plan, part: tuple[int, int]) -> bool:
@@ -113,4 +120,4 @@ class CacheRecipe(Recipe):
                     coarse = self.augmentation(coarse, seed)
                 tensors["control"] = self.conditioner.control(coarse)
             tensors = {name: tensor.cpu() for name, tensor in tensors.items()}
-        yield Packed(origin["scene"], pack_cached(tensors, self.clips.fps, self.crf, **origin, look=look))
+        yield Packed(origin["scene"], pack_cached(tensors, self.clips.fps, self.crf, clip.stills, **origin, look=look))

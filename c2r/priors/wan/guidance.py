@@ -23,7 +23,8 @@ def projected_guidance(experts: Iterable[Any], scheduler: Any, momentum: float) 
         if len(pending) == 1:
             return (output[0].float(),)  # so that the loop's own sum is not rounded to bf16
         conditional, sigma = pending[0], float(scheduler.sigmas[scheduler.step_index or 0])
-        clean, negative = (inputs["hidden_states"].double() - sigma * pending.pop(0) for _ in range(2))
+        x_t = inputs["hidden_states"][:, : conditional.shape[1], : conditional.shape[2]]  # without any stills
+        clean, negative = (x_t.double() - sigma * pending.pop(0) for _ in range(2))
         guided = normalized_guidance(clean, negative, 1.0, buffer, eta=0.0, use_original_formulation=True)
         return ((conditional + (guided - clean) / sigma).float(),)
 

@@ -1,7 +1,7 @@
 """A loaded Wan: the `Prior` protocol on a stock diffusers `WanPipeline`."""
 
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache
 from typing import Any
 
@@ -12,6 +12,8 @@ from torch import Tensor, nn
 
 from c2r.priors.base import Prior, PriorShape
 from c2r.priors.sampling import Lora, Sampling
+from c2r.priors.stills import ABSENT, Stills
+from c2r.priors.wan.conditioning import Inputs, appended_frames, masked_clip, with_channels, with_first_frame
 from c2r.priors.wan.guidance import projected_guidance
 from c2r.priors.wan.loras import add_loras
 from c2r.runtime.offloading import offload_blocks, offload_layers
@@ -27,25 +29,28 @@ class EvenEuler(Sampling):
     """Euler steps of equal length before the shift, which is what the four-step LoRA was trained on."""
 
 
-def wan_shape(expert: Any, vae: Any, num_experts: int) -> PriorShape:
+def wan_shape(expert: Any, num_experts: int, vae: Any, expand_timesteps: bool = False) -> PriorShape:
     """Read the shape from the configs of a transformer and a VAE. Wan 2.1's VAE states no scale factors."""
     pixels_per_latent, patch_size = vae.get("scale_factor_spatial", 8), expert["patch_size"][1]
+    is_image_to_video = expert["in_channels"] > vae["z_dim"]
     return PriorShape(
         num_experts,
         num_blocks=expert["num_layers"],
         width=expert["num_attention_heads"] * expert["attention_head_dim"],
         ffn_width=expert["ffn_dim"],
         text_width=expert["text_dim"],
-        latent_channels=expert["in_channels"],
+        latent_channels=vae["z_dim"],
         frames_per_latent=vae.get("scale_factor_temporal", 4),
         pixels_per_latent=pixels_per_latent,
         patch_size=patch_size,
         size_multiple=max(16, pixels_per_latent * patch_size),  # `WanPipeline` insists on 16, whatever the VAE
+        known_frames=("first", "last") if is_image_to_video else ("first",) if expand_timesteps else (),
+        num_projections=2 * 4 * expert["num_layers"],  # query, key, value and output, of self- and cross-attention
     )
 
 
 class WanPrior(Prior):
-    """Wan 2.1 with its one expert, or Wan 2.2 with either or both of its two."""
+    """Wan 2.1 or 2.2, with any of its experts. Image-to-video models run in the text-to-video pipeline too."""
 
     experts: dict[int, Any]
     vae: Any
@@ -62,6 +67,38 @@ class WanPrior(Prior):
         cache = lru_cache(maxsize=0 if is_sharded else CACHED_TOKENS // text_length)
         self._encode_prompt = cache(self._encode_prompt_uncached)
         pipeline.set_progress_bar_config(disable=True)
+        self._known: Any = None
+        for expert in self.experts.values() if shape.known_frames else ():
+            expert.register_forward_pre_hook(self._add_known_frames, with_kwargs=True)
+
+    def _add_known_frames(self, expert: Any, _arguments: Any, inputs: dict[str, Tensor]) -> Inputs | None:
+        if "last" in self.shape.known_frames:
+            return with_channels(inputs, self._known, expert.config.in_channels)
+        return self._known and with_first_frame(inputs, self.shape, *self._known)
+
+    @contextmanager
+    def with_known_frames(self, stills: Stills, num_frames: int) -> Iterator[Tensor | None]:
+        is_known = None
+        if "last" in self.shape.known_frames:
+            clip, mask = masked_clip(stills, num_frames, self.shape)
+            latents = self._encode(clip)
+            self._known = torch.cat([mask.expand(-1, -1, -1, *latents.shape[3:]), latents], dim=1)
+        else:
+            is_known, places = (stills.frames == 0).max(1)
+            self._known = self.encode_video(stills.images[torch.arange(len(places)), places, None]), is_known
+        try:
+            yield is_known
+        finally:
+            self._known = None
+
+    def with_extra_frames(self, stills: Stills) -> AbstractContextManager[None]:
+        latents = self.encode_video(stills.images.flatten(0, 1)[:, None]).unflatten(0, stills.frames.shape)
+        latents = latents[:, :, :, 0] * (stills.frames != ABSENT)[..., None, None, None]
+        return appended_frames(self.experts.values(), latents.transpose(1, 2), stills, self.shape)
+
+    def attention_projections(self, expert: int) -> list[nn.Module]:
+        attentions = [attention for block in self.experts[expert].blocks for attention in (block.attn1, block.attn2)]
+        return [layer for one in attentions for layer in (one.to_q, one.to_k, one.to_v, one.to_out[0])]
 
     def control_layer(self, expert: int) -> nn.Module:
         return self.experts[expert].patch_embedding
@@ -71,11 +108,14 @@ class WanPrior(Prior):
             return 0.0, 1.0
         return (self.boundary, 1.0) if expert == 0 else (0.0, self.boundary)
 
-    @torch.no_grad()
     def encode_video(self, video: Tensor) -> Tensor:
+        return self._encode(to_vae_input(video))
+
+    @torch.no_grad()
+    def _encode(self, video: Tensor) -> Tensor:
         mean, std = self._latent_statistics()
         with full_precision(video.device):
-            return (self.vae.encode(to_vae_input(video)).latent_dist.mode() - mean) / std
+            return (self.vae.encode(video).latent_dist.mode() - mean) * (1 / std)  # rounded as diffusers does
 
     @torch.no_grad()
     def decode_video(self, latents: Tensor) -> Tensor:
@@ -102,7 +142,8 @@ class WanPrior(Prior):
         network = self.experts[expert]
         # An expert in bf16 keeps its sensitive layers in fp32, as it does in generation. Autocast would undo that.
         with nullcontext() if network.dtype == torch.float32 else full_precision(x_t.device):
-            return network(x_t.to(network.dtype), timestep, text.to(network.dtype), return_dict=False)[0].float()
+            inputs = {"hidden_states": x_t.to(network.dtype), "encoder_hidden_states": text.to(network.dtype)}
+            return network(**inputs, timestep=timestep, return_dict=False)[0].float()
 
     def sample(
         self,

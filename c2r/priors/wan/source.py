@@ -18,7 +18,7 @@ from c2r.errors import UserError
 from c2r.exports.format import verify_weights
 from c2r.priors.base import ENCODER_FOLDERS, INDEX, PriorSource
 from c2r.priors.sampling import EXPERT_NAMES, Lora, Sampling
-from c2r.priors.wan.empty import PUBLISHED, UMT5_XXL, empty_expert, empty_wan, vae_class
+from c2r.priors.wan.empty import PUBLISHED, UMT5_XXL, WanConfigs, empty_expert, empty_wan, vae_class
 from c2r.priors.wan.prior import EXPERT_PARTS, EvenEuler, WanPrior, wan_shape
 from c2r.runtime.blocks import shard
 from c2r.runtime.hub import download, remote_tensor
@@ -28,7 +28,7 @@ from c2r.runtime.pretrained import fingerprint, load_pretrained, loading, requir
 
 EXPERT_FILE = "diffusion_pytorch_model.safetensors"
 LIGHTNING_LORAS = "lightx2v/Wan2.2-Lightning/Wan2.2-T2V-A14B-4steps-lora-rank64-Seko-V1.1"
-T2V_A14B = {"num_experts": 2, "boundary_ratio": 0.875, "width": 5120, "num_blocks": 40, "latent_channels": 16}
+T2V_A14B = {"num_experts": 2, "boundary_ratio": 0.875, "width": 5120, "num_blocks": 40, "known_frames": ()}
 
 
 class WanSource(PriorSource):
@@ -40,7 +40,15 @@ class WanSource(PriorSource):
         with loading(name):
             self.index = WanPipeline.load_config(folder)
             self.parts = [part for part in EXPERT_PARTS if self.index.get(part, [None])[0]]
-            self.shape = wan_shape(self.config(EXPERT_PARTS[0]), self.config("vae"), len(self.parts))
+            self.configs = WanConfigs(
+                self.config(EXPERT_PARTS[0]),
+                len(self.parts),
+                self.config("vae"),
+                bool(self.index.get("expand_timesteps")),
+            )
+        if self.configs.expert.get("image_dim"):
+            raise UserError(f"{name} needs a CLIP image encoder, as Wan 2.1's I2V models do; give one of Wan 2.2's.")
+        self.shape = wan_shape(*self.configs)
 
     def config(self, part: str) -> dict[str, Any]:
         """Read the config of an expert or of the VAE."""
@@ -88,11 +96,11 @@ class WanSource(PriorSource):
     def empty(self, dtype: torch.dtype) -> WanPrior:
         with loading(self.name):
             text = AutoConfig.from_pretrained(self.path / "text_encoder", trust_remote_code=False)
-        return empty_wan(self.config(EXPERT_PARTS[0]), len(self.parts), self.config("vae"), text, dtype)
+        return empty_wan(self.configs, text, dtype)
 
     @classmethod
     def published(cls, name: str, dtype: torch.dtype) -> WanPrior | None:
-        return empty_wan(*PUBLISHED[name], {}, AutoConfig.for_model(**UMT5_XXL), dtype) if name in PUBLISHED else None
+        return empty_wan(PUBLISHED[name], AutoConfig.for_model(**UMT5_XXL), dtype) if name in PUBLISHED else None
 
     def distilled(self) -> tuple[Sampling, list[Lora]]:
         if any((self.index | vars(self.shape)).get(key) != value for key, value in T2V_A14B.items()):

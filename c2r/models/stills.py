@@ -1,0 +1,71 @@
+"""C2R#-I2V: stills enter the prior as extra tokens, and a LoRA on its attention learns to read them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from jsonargparse.typing import ClosedUnitInterval, PositiveInt
+from torch import Tensor, nn
+
+from c2r.models.layers import ZeroMLP
+from c2r.priors.base import PriorShape
+from c2r.priors.stills import ABSENT
+
+
+@dataclass
+class StillSettings:
+    """How a model takes stills, and how often it sees them in training.
+
+    Args:
+        rank: Of the LoRA.
+        num_places: The most stills that one window sees. Each place adds a latent frame, also when it is empty.
+        width: Hidden width of an MLP for the stills' tokens, for a prior of few blocks. With 0 there is none.
+        reference_share: The share of clips that get a reference.
+        keyframe_share: The chance of each of `num_places` keyframes. Keyframes take a place before the reference.
+        bare_prompt_share: Of the clips with a still, the share whose caption gives way to a bare prompt. Without
+            that, a model could go by the caption alone.
+        bare_prompts: Prompts that say nothing of the look.
+    """
+
+    rank: PositiveInt = 16
+    num_places: PositiveInt = 2
+    width: int = 0
+    reference_share: ClosedUnitInterval = 0.6
+    keyframe_share: ClosedUnitInterval = 0.25
+    bare_prompt_share: ClosedUnitInterval = 0.5
+    bare_prompts: list[str] = field(default_factory=lambda: [""])
+
+
+class LowRank(nn.Module):
+    """One LoRA pair, as a forward hook. Its weights stay with the adapters, outside the frozen and sharded prior."""
+
+    def __init__(self, width: int, rank: int) -> None:
+        super().__init__()
+        self.down, self.out = nn.Linear(width, rank, bias=False), nn.Linear(rank, width, bias=False)
+        nn.init.zeros_(self.out.weight)
+
+    def forward(self, _layer: Any, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
+        x = inputs[0].to(output.dtype)
+        return output + F.linear(F.linear(x, self.down.weight.to(x.dtype)), self.out.weight.to(x.dtype))
+
+
+class StillAdapter(nn.Module):
+    """What one expert trains in order to take stills. All of it starts at zero."""
+
+    def __init__(self, prior: PriorShape, settings: StillSettings) -> None:
+        super().__init__()
+        self.kinds = nn.Parameter(torch.zeros(3, prior.width))
+        self.mlp = ZeroMLP(prior.width, settings.width, prior.width) if settings.width else None
+        self.lora = nn.ModuleList(LowRank(prior.width, settings.rank) for _ in range(prior.num_projections))
+
+    def forward(self, x: Tensor, frames: Tensor) -> Tensor:
+        """Mark (batch, places, rows, columns, width) tokens as empty, a reference's or a keyframe's."""
+        x = x + self.kinds[frames.clamp(max=0) - ABSENT][:, :, None, None]
+        return x + self.mlp(x) if self.mlp else x
+
+    def attach(self, projections: Sequence[nn.Module]) -> None:
+        """Add the LoRA for good, since activation checkpointing runs a block again after its pass has ended."""
+        for projection, pair in zip(projections, self.lora, strict=True):
+            projection.register_forward_hook(pair.forward)
