@@ -15,12 +15,18 @@ MAX_PSNR = 100.0
 FIDELITY_COLUMNS = [Column("psnr", "PSNR ↑", 2), Column("lpips", "LPIPS ↓")]
 
 
+def psnr(video: Frames, real: Frames) -> float:
+    """In dB, over all the frames."""
+    first, second = (to_unit(to_tensor(frames, torch.device("cpu"))) for frames in (video, real))
+    return min(MAX_PSNR, peak_signal_noise_ratio(first, second, data_range=1.0).item())
+
+
 @torch.no_grad()
 def fidelity(video: Frames, real: Frames, perceptual: Perceptual) -> dict[str, float]:
-    """Return one clip's `psnr`, in dB over all its frames, and its mean `lpips`."""
+    """Return one clip's `psnr` and its mean `lpips`."""
     device = next(perceptual.parameters()).device
     first, second = (to_unit(to_tensor(frames, device)) for frames in (video, real))
     return {
-        "psnr": min(MAX_PSNR, peak_signal_noise_ratio(first, second, data_range=1.0).item()),
+        "psnr": psnr(video, real),
         "lpips": perceptual(first[::LPIPS_STRIDE], second[::LPIPS_STRIDE]).mean().item(),
     }

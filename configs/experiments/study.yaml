@@ -1,5 +1,5 @@
 # What `c2r experiment study` adds to the mini configs and data recipes. Stack your own with --config.
-# The arm with decoded controls and many images is trained as the demo's model is.
+# The arm with decoded controls and many images is trained as the demo's model is, but without stills.
 seeds: [0]
 num_images: [20, 2000]  # few and many; each image has a pair in every look
 
@@ -17,4 +17,4 @@ vgg: timm/vgg16.tv_in1k
 decoder: {}
 prior: {}
 bridge: {trainer.limit_val_batches: 0}
-adapter: {}
+adapter: {model.stills: null}

@@ -4,6 +4,13 @@ model:
     widths: {control: 512, fusion: 192}
     context: {width: 96, depth: 6}
     augmentation: {colour: 0.7, tone: 0.25, sharpen: 0.8, desaturate: 0.25}
+    stills:
+      num_places: 1
+      width: 256
+      reference_share: 0.6
+      keyframe_share: 0.15
+      bare_prompt_share: 0.85
+      bare_prompts: [shapes, objects, ""]
     text_length: 24
     tied_share: 0.9
     shift: 20.0

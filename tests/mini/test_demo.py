@@ -2,9 +2,11 @@ import base64
 import json
 import re
 import shutil
+from argparse import Namespace
 
 import numpy as np
 import pytest
+import torch
 from omegaconf import OmegaConf
 
 from c2r import C2RAdapterModule, C2RPipeline
@@ -16,6 +18,7 @@ from c2r.media.writer import write_video
 from c2r.metrics.perceptual import Perceptual
 from c2r.mini.demo import report, run
 from c2r.mini.demo.scores import compare, try_seeds
+from c2r.mini.demo.stills import try_keyframes, try_references
 from c2r.mini.demo.verdict import ROWS, findings
 from c2r.mini.experiments.datasets import World, choose_scenes
 from c2r.mini.experiments.workspace import take_over
@@ -41,7 +44,8 @@ def settings(root, monkeypatch):
     settings = OmegaConf.to_container(OmegaConf.load(shipped("configs/demo/full.yaml")))
     settings["pairs"]["count"] = settings["clips"]["count"] = 6
     settings["held_out"]["num_frames"], settings["world"]["num_scenes"] = 2, 3
-    settings["seeds"] = {"num_scenes": 1, "num_seeds": 2, "num_frames": 5}
+    settings["no_colour"] = {"num_scenes": 1, "num_seeds": 2, "num_frames": 5}
+    settings |= {"references": {"num_scenes": 2, "num_windows": 2}, "keyframes": {"num_scenes": 1, "num_frames": 4}}
     short = {"trainer.max_steps": 2, "trainer.log_every_n_steps": 1, "checkpoint.every_seconds": 0}
     return settings | tiny.mini_settings(run.EXPORTS, root, **short)
 
@@ -65,6 +69,8 @@ def test_the_worlds_demo_is_pair_free_uses_both_experts_and_opens_with_four_prom
     assert metrics["num_scenes"] == 3 and metrics["unseen_combinations"]["num_scenes"] == 1
     assert len(videos_in(page.partition("<h2>")[0])) == 1 + 4
     assert "The model barely follows the coarse video." in page
+    assert len(videos_in(page.partition("Stills decide the look")[2].partition("<h2>")[0])) == 4
+    assert "A reference is sometimes missed." in page
 
 
 @pytest.mark.smoke
@@ -106,15 +112,21 @@ def test_the_demo_picks_up_after_an_interruption_and_reports(root, tmp_path, set
 
 
 class StandIn:
-    """A pipeline that answers with a function of the video, the prompt and the seed."""
+    """A pipeline that answers with a function of the video, the prompt, the seed and the stills."""
 
     fps = 16
+    model = Namespace(
+        clip=Namespace(num_frames=2),
+        prior=Namespace(
+            shape=Namespace(frames_per_latent=1), device="cpu", encode_video=torch.clone, decode_video=torch.clone
+        ),
+    )
 
     def __init__(self, answer):
         self.answer = answer
 
-    def __call__(self, video, prompt, seed=0, control=True):
-        return Video(self.answer(video if control else np.zeros_like(video), prompt, seed), 16)
+    def __call__(self, video, prompt, seed=0, control=True, **stills):
+        return Video(self.answer(video if control else np.zeros_like(video), prompt, seed, stills), 16)
 
 
 def test_the_verdict_tells_a_perfect_model_from_one_that_copies_its_input(root, settings):
@@ -122,20 +134,24 @@ def test_the_verdict_tells_a_perfect_model_from_one_that_copies_its_input(root, 
     clips, colours = list(world.held_out()), ["red", "blue"]
     scenes = {coarse[0].tobytes(): clip.judge.scene for clip in clips for coarse in clip.coarse.values()}
 
-    def render(video, prompt, seed):
+    def render(video, prompt, seed, stills):
         if not (scene := scenes.get(video[0].tobytes())):
             return video
         words = {"colour": colours[seed % 2]} | {
             name: word for word in prompt.split() for name, values in WORDINGS.items() if word in values
         }
-        return Shot(scene, (96, 64), len(video)).finished(scene.appearance._replace(**words))
+        return Shot(scene, (96, 64), len(video)).finished(None if stills else scene.appearance._replace(**words))
 
     for answer, is_good in ((render, True), (lambda video, *_: video, False)):
-        metrics = compare(clips, StandIn(answer), perceptual)[1]
-        metrics["no_colour"] = try_seeds(StandIn(answer), world.scenes()[:1], 2, 3)
+        pipeline = StandIn(answer)
+        metrics = compare(clips, pipeline, perceptual)[1]
+        metrics["no_colour"] = try_seeds(pipeline, world.scenes()[:1], 2, 3)
+        metrics["references"] = try_references(pipeline, world.scenes()[:2], 2)
+        metrics["keyframes"] = try_keyframes(pipeline, world.scenes()[:1], 4)
         verdict = [finding.holds for finding in findings(metrics)]
         assert all(verdict) if is_good else not any(verdict[:4] + verdict[5:])
     assert metrics["generated"] == metrics["coarse_input"] == metrics["wrong_prompt"] != metrics["wrong_control"]
+    assert metrics["keyframes"]["pasted"]["jump"] > 5 and metrics["references"]["reference_alone"]["iou"] < 0.5
 
 
 def test_another_run_is_moved_aside_and_a_foreign_folder_is_refused(tmp_path):

@@ -15,6 +15,7 @@ from c2r.mini.world.blockouts import BLOCKOUTS
 from c2r.mini.world.finished import LIGHTS, finish
 from c2r.mini.world.measures import Judge, colours_in
 from c2r.mini.world.scene import Scene, Shot
+from c2r.mini.world.tracing import SKY
 from tests import tiny
 
 SIZE = (48, 32)
@@ -76,6 +77,16 @@ def test_the_recipes_give_stills_with_blockouts_and_clips_without(tmp_path):
         assert main(["prepare", recipe, f"--output={tmp_path / kind}", "train=3", "val=1", "size=[48,32]"]) == 0
     pairs, clips = (tiny.samples_of(tmp_path / kind)["train"] for kind in ("pairs", "clips"))
     assert {key for key in pairs[0] if "png" in key} == {"real.png", *(f"look.{look}.png" for look in BLOCKOUTS)}
-    assert len(clips) == 3 and {key for key in clips[0] if "__" not in key} == {"json", "mp4", "txt"}
+    assert len(clips) == 3
+    assert {key for key in clips[0] if "__" not in key} == {"json", "mp4", "txt", "reference.png"}
     scenes = [origin["scene"] for kind in ("pairs", "clips") for origin in tiny.origins(tmp_path / kind)]
     assert len({*scenes, *(Scene.numbered("val", n).name for n in range(2))}) == 10
+
+
+def test_a_reference_does_not_share_its_clips_horizon():
+    def sky_share(scene):
+        return (Shot(scene, (24, 16), 1).geometry.surfaces == SKY).mean()
+
+    scenes = [Scene.numbered("train", number) for number in range(100)]
+    shares = [(sky_share(scene), sky_share(scene.from_another_camera())) for scene in scenes]
+    assert abs(np.corrcoef(shares, rowvar=False)[0, 1]) < 0.7  # both still see where the ground ends

@@ -1,5 +1,6 @@
 """Score the demo's model, and write `metrics.json` and a self-contained HTML page."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from c2r.files import write_json, write_text
 from c2r.generation.pipeline import C2RPipeline
 from c2r.metrics.perceptual import Perceptual
 from c2r.mini.demo.scores import blurred, compare, try_seeds
-from c2r.mini.demo.showcase import showcase
+from c2r.mini.demo.showcase import showcase, still_showcase
+from c2r.mini.demo.stills import try_keyframes, try_references
 from c2r.mini.demo.verdict import ROWS, findings
 from c2r.mini.experiments.datasets import World
 from c2r.mini.experiments.workspace import Workspace
@@ -21,6 +23,12 @@ from c2r.runtime.precision import best_device
 from c2r.runtime.tensors import to_frames, to_tensor
 
 NUM_PREVIEWS, MAX_CHART_POINTS = 12, 40
+WORLD_MEASURES: dict[str, Callable[..., dict[str, Any]]] = {
+    "no_colour": try_seeds,
+    "references": try_references,
+    "keyframes": try_keyframes,
+}
+"""By their key in the demo's settings and in `metrics.json`."""
 
 
 def write_report(run: Workspace) -> None:
@@ -28,10 +36,12 @@ def write_report(run: Workspace) -> None:
     device, clips = best_device(), list(run.dataset.held_out())
     pipeline = C2RPipeline.from_pretrained(run.output / "model")
     generated, metrics = compare(clips, pipeline, Perceptual().to(device))
+    stills = {}
     if isinstance(run.dataset, World):
-        seeds = run.settings["seeds"]
-        test_scenes = run.dataset.scenes()[: seeds["num_scenes"]]
-        metrics["no_colour"] = try_seeds(pipeline, test_scenes, seeds["num_seeds"], seeds["num_frames"])
+        for key, measure in WORLD_MEASURES.items():
+            options = dict(run.settings[key])
+            metrics[key] = measure(pipeline, run.dataset.scenes()[: options.pop("num_scenes")], **options)
+        stills = still_showcase(pipeline)
     write_json(run.output / "metrics.json", metrics)
 
     charts = {}
@@ -55,6 +65,7 @@ def write_report(run: Workspace) -> None:
         is_world=run.uses_world,
         coarse=mosaic([[blockout]], fps),
         prompted={prompt: mosaic([[video]], fps) for prompt, video in prompted.items()},
+        stills={name: mosaic([[still], [video]], fps) for name, (still, video) in stills.items()},
         findings=findings(metrics),
         scenes=scenes,
         clips=clips,

@@ -59,6 +59,7 @@ class Demo(Workspace):
         paths = {"input": "data/clips", "output": "data/cache", "bridge": "bridge", "prior": "prior"}
         overrides, adapter = {key: str(self.output / path) for key, path in paths.items()}, self.init_args("adapter")[0]
         overrides |= {key: adapter[key] for key in ("text_length", "augmentation")}
+        overrides["stills"] = "true" if adapter["stills"] else "false"
         load_recipe([shipped("data_recipes/mini/cache.yaml")], overrides).run()
 
     def _fit(self, name: str, shards: str, *inputs: str) -> None:

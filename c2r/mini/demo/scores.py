@@ -1,4 +1,4 @@
-"""Generate from the true coarse videos of steady_shares-out scenes, and score the results against baselines."""
+"""Generate from the true coarse videos of held-out scenes, and score the results against baselines."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence

@@ -18,6 +18,7 @@ ROWS = {
 CLEAR_LEAD_DB = 3.0
 """A PSNR gain that counts as clear: it halves the squared error."""
 MIN_PROMPT_ACCURACY, MIN_IOU, MIN_SHADOW_DEPTH, MIN_FRAMES_IN_ONE_COLOUR = 0.9, 0.75, 0.25, 0.95
+MAX_KEYFRAME_JUMP = 1.25
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def findings(metrics: dict[str, Any]) -> list[Finding]:
         ),
         _against_blur(model, blur),
     ]
-    return found + _world_findings(metrics) if "iou" in model else found
+    return found + _world_findings(metrics) + _still_findings(metrics) if "iou" in model else found
 
 
 def _against_blur(model: dict[str, float], blur: dict[str, float]) -> Finding:
@@ -68,16 +69,19 @@ def _against_blur(model: dict[str, float], blur: dict[str, float]) -> Finding:
     )
 
 
+def _shares(scores: dict[str, float]) -> str:
+    return ", ".join(f"{name} in {scores[name]:.0%}" for name in WORDINGS)
+
+
 def _world_findings(metrics: dict[str, Any]) -> list[Finding]:
     model, unseen, seeds = metrics["generated"], metrics["unseen_combinations"]["generated"], metrics["no_colour"]
-    shares = ", ".join(f"{name} in {model[name]:.0%}" for name in WORDINGS)
     least_unseen, shadows = min(unseen[name] for name in WORDINGS), model.get("shadow_depth", 0)
     return [
         Finding(
             min(least_unseen, *(model[name] for name in WORDINGS)) >= MIN_PROMPT_ACCURACY,
             "Each part of the prompt is obeyed.",
             "Parts of the prompt are sometimes missed.",
-            f"It is right about {shares} of the clips; for combinations that it never trained on, in at least "
+            f"It is right about {_shares(model)} of the clips; for combinations that it never trained on, in at least "
             f"{least_unseen:.0%}.",
         ),
         Finding(
@@ -99,5 +103,28 @@ def _world_findings(metrics: dict[str, Any]) -> list[Finding]:
             "Left to the seed, the colour is always the same or does not last.",
             f"{seeds['num_seeds']} seeds give {seeds['distinct_colours']:.1f} colours, and "
             f"{seeds['frames_in_one_colour']:.0%} of a {seeds['seconds']:.0f}-second video's frames have its main one.",
+        ),
+    ]
+
+
+def _still_findings(metrics: dict[str, Any]) -> list[Finding]:
+    references, keyframes = metrics["references"], [metrics["keyframes"][place] for place in ("start", "middle", "end")]
+    first, last = references["first_window"], references["last_window"]
+    least_around = min(scores[name] for scores in keyframes for name in WORDINGS)
+    jump = max(scores["jump"] for scores in keyframes)
+    return [
+        Finding(
+            min(scores[name] for scores in (first, last) for name in WORDINGS) >= MIN_PROMPT_ACCURACY,
+            "A reference decides the look.",
+            "A reference is sometimes missed.",
+            f"It gives the {_shares(first)} of the clips, and in window {references['num_windows']} the "
+            f"{_shares(last)}. The shapes keep an IoU of {first['iou']:.2f}.",
+        ),
+        Finding(
+            least_around >= MIN_PROMPT_ACCURACY and jump <= MAX_KEYFRAME_JUMP,
+            "The video passes smoothly through a keyframe.",
+            "A keyframe stands out from the frames around it.",
+            f"Those take each part of its look in at least {least_around:.0%} of the clips, and the picture changes "
+            f"up to {jump:.2f} times as much there as elsewhere.",
         ),
     ]

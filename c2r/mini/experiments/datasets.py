@@ -143,11 +143,11 @@ class World:
         return [Scene.numbered(settings["split"], number) for number in range(settings["num_scenes"])]
 
     def held_out(self) -> Iterator[HeldOutClip]:
-        """Each scene has one look. Looks are balanced within the seen and the unseen appearances."""
-        shape, looks = self.settings["held_out"], list(BLOCKOUTS)
+        """Each scene has one look."""
+        shape = self.settings["held_out"]
         for number, scene in enumerate(self.scenes()):
             shot = Shot(scene, SIZE, shape["num_frames"], shape["fps"])
-            look = looks[number // HELD_OUT_EVERY % len(looks)]
+            look = blockout_look(number)
             opposites = [other for other in APPEARANCES if not set(other) & set(scene.appearance)]
             prompts = scene.appearance.prompt(), random.Random(number).choice(opposites).prompt()
             judge = Judge(shot)
@@ -158,6 +158,11 @@ class World:
 
     def true_coarse(self, real: Frames, origin: dict[str, Any], look: str) -> Frames:
         return Shot(_scene_of(origin), size_of(real[0]), len(real)).blockout(look)
+
+
+def blockout_look(number: int) -> str:
+    """Choose a held-out scene's look. Looks are balanced within the seen and the unseen appearances."""
+    return list(BLOCKOUTS)[number // HELD_OUT_EVERY % len(BLOCKOUTS)]
 
 
 def _scene_of(origin: dict[str, Any]) -> Scene:

@@ -11,6 +11,7 @@ from jsonargparse.typing import NonNegativeInt, PositiveFloat, PositiveInt
 
 from c2r.data.samples import pack_clip, pack_pair
 from c2r.data.shards import SPLITS, Sample, Split
+from c2r.media.frames import encode_png
 from c2r.mini.world.blockouts import BLOCKOUTS, Viewport
 from c2r.mini.world.scene import Scene, Shot
 from c2r.prepare.engine.jobs import Event, Packed, Plan, ShardJob, shard_size
@@ -80,7 +81,7 @@ class WorldPairRecipe(WorldRecipe):
 
 @dataclass(kw_only=True)
 class WorldClipRecipe(WorldRecipe):
-    """Finished videos with their captions, and no blockout.
+    """Finished videos with their captions and, as a reference, another camera's view. They have no blockout.
 
     Args:
         num_frames: Frames in a clip.
@@ -97,4 +98,5 @@ class WorldClipRecipe(WorldRecipe):
 
     def pack(self, scene: Scene, origin: dict[str, Any]) -> Sample:
         frames = Shot(scene, self.size, self.num_frames, self.fps).finished()
-        return pack_clip(frames, self.fps, scene.caption, self.crf, **origin)
+        [reference] = Shot(scene.from_another_camera(), self.size, 1).finished()
+        return pack_clip(frames, self.fps, scene.caption, self.crf, **origin) | {"reference.png": encode_png(reference)}

@@ -13,7 +13,7 @@ from c2r.media.frames import Frames, Size
 from c2r.mini.world.appearance import APPEARANCES, Appearance
 from c2r.mini.world.blockouts import BLOCKOUTS, Viewport
 from c2r.mini.world.finished import LIGHTS, finish
-from c2r.mini.world.layout import Layout
+from c2r.mini.world.layout import Camera, Layout
 from c2r.mini.world.solids import unit
 from c2r.mini.world.tracing import Geometry
 
@@ -42,6 +42,11 @@ class Scene:
         layout, viewport = Layout.random(rng), Viewport.random(rng)
         return cls(f"{split}-{seed}-{number}", layout, appearance, appearance.caption(rng), viewport)
 
+    def from_another_camera(self) -> Self:
+        """A reference from the scene's own camera would share its horizon, and teach a model to copy that."""
+        camera = Camera.random(np.random.default_rng(derive_seed(self.name, "camera")))
+        return replace(self, layout=replace(self.layout, camera=camera))
+
 
 @cache
 def _shuffled(is_held_out: bool, split: Split) -> list[Appearance]:
@@ -50,12 +55,12 @@ def _shuffled(is_held_out: bool, split: Split) -> list[Appearance]:
 
 
 class Shot:
-    """The first frames of a scene. They are traced once, and can then be shaded in any way."""
+    """The frames of a scene from `start` seconds on. They are traced once, and can then be shaded in any way."""
 
-    def __init__(self, scene: Scene, size: Size, num_frames: int, fps: float = 16) -> None:
-        self.scene, self.geometry = scene, Geometry(scene.layout, np.arange(num_frames) / fps, size)
+    def __init__(self, scene: Scene, size: Size, num_frames: int, fps: float = 16, start: float = 0) -> None:
+        self.scene, self.geometry = scene, Geometry(scene.layout, start + np.arange(num_frames) / fps, size)
         self._shadows: dict[tuple[float, ...], NDArray[np.bool_]] = {}
-        self.size, self.num_frames, self.fps = size, num_frames, fps
+        self.size, self.num_frames, self.fps, self.start = size, num_frames, fps, start
 
     def shadows(self, light: str) -> NDArray[np.bool_]:
         """Tell which rays end in shadow."""
@@ -66,7 +71,7 @@ class Shot:
     def without_shapes(self) -> "Shot":
         """Return the same view of the sky and the ground alone."""
         scene = replace(self.scene, layout=replace(self.scene.layout, shapes=[]))
-        return Shot(scene, self.size, self.num_frames, self.fps)
+        return Shot(scene, self.size, self.num_frames, self.fps, self.start)
 
     def finished(self, appearance: Appearance | None = None) -> Frames:
         """Render the finished video, by default in the scene's own appearance."""
