@@ -57,8 +57,9 @@ def _carried(missed: NDArray[np.float32], start: Frame, frames: list[Frame], rea
         sources = _sampled(sources, grid + flow.calc(here, there, None))  # type: ignore[call-overload]
         change = frame - _sampled(start.astype(np.float32), sources)
         flicker = change * np.exp(-np.square(change / FLICKER_LEVELS).mean(-1, keepdims=True))
-        near, nearest = (max(0, 1 - distance / (min(reach, count) + 1)) for count in (BLEND_FRAMES, STEADIED_FRAMES))
-        blended = frame + near * _sampled(missed, sources) - nearest * flicker
+        blended = frame + (1 - distance / (reach + 1)) * _sampled(missed, sources)
+        if reach == BLEND_FRAMES:  # nearer to another keyframe, the way to that one would count as flicker
+            blended -= max(0, 1 - distance / (STEADIED_FRAMES + 1)) * flicker
         yield np.rint(blended).clip(0, 255).astype(np.uint8)
 
 

@@ -1,6 +1,7 @@
 """C2R#-I2V: stills enter the prior as extra tokens, and a LoRA on its attention learns to read them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,10 +46,26 @@ class LowRank(nn.Module):
         super().__init__()
         self.down, self.out = nn.Linear(width, rank, bias=False), nn.Linear(rank, width, bias=False)
         nn.init.zeros_(self.out.weight)
+        self.is_on = True
 
     def forward(self, _layer: Any, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
+        if not self.is_on:
+            return output
         x = inputs[0].to(output.dtype)
         return output + F.linear(F.linear(x, self.down.weight.to(x.dtype)), self.out.weight.to(x.dtype))
+
+
+@contextmanager
+def without_lora(adapters: nn.Module) -> Iterator[None]:
+    """Within this block, the prior is as it was before these adapters' LoRAs were attached."""
+    pairs = [module for module in adapters.modules() if isinstance(module, LowRank)]
+    for pair in pairs:
+        pair.is_on = False
+    try:
+        yield
+    finally:
+        for pair in pairs:
+            pair.is_on = True
 
 
 class StillAdapter(nn.Module):

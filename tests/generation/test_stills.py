@@ -51,6 +51,14 @@ def test_the_reference_reaches_every_window_of_every_shot(pipeline, seen):
     assert (first != second).any(axis=(1, 2, 3)).all()
 
 
+def test_with_no_control_and_no_stills_the_prior_is_plain(stills_model, pipeline):
+    controlled, untrained = generated(pipeline), load(stills_model)
+    for weight in untrained.model.adapters.parameters():
+        torch.nn.init.zeros_(weight)
+    assert np.array_equal(*(generated(one, reference=None, control=False) for one in (pipeline, untrained)))
+    assert np.array_equal(generated(pipeline), controlled)
+
+
 def test_keyframes_are_exact_across_windows_and_cuts(pipeline, seen):
     keyframes = {number: tiny.panning_video(number, 1)[0] for number in (0, 7, 14, 27)}
     frames = pipeline(TWO_SHOTS, "a room", keyframes=keyframes).frames

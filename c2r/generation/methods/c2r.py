@@ -16,7 +16,7 @@ from c2r.generation.windows import pad
 from c2r.media.frames import Frames, size_of
 from c2r.models.control import ControlScale
 from c2r.models.controlled import ControlledModel
-from c2r.models.stills import StillSettings
+from c2r.models.stills import StillSettings, without_lora
 from c2r.priors.base import PriorShape
 from c2r.priors.sampling import Sampling
 from c2r.priors.stills import REFERENCE, Stills
@@ -40,8 +40,19 @@ class C2RMethod(Method):
         return self.model.prior.encode_text([self.prompt])
 
     def __call__(self, window: Window, generator: torch.Generator, on_step: Callable[[float], None]) -> Frames:
-        model, options, coarse = self.model, self.options, window.coarse
-        prior, settings = model.prior, model.adapters.still_settings
+        if self.options.is_controlled or window.keyframes or window.reference is not None:
+            return self._generate(window, self.model.adapters.still_settings, generator, on_step)
+        with without_lora(self.model.adapters):
+            return self._generate(window, None, generator, on_step)
+
+    def _generate(
+        self,
+        window: Window,
+        settings: StillSettings | None,
+        generator: torch.Generator,
+        on_step: Callable[[float], None],
+    ) -> Frames:
+        model, prior, options, coarse = self.model, self.model.prior, self.options, window.coarse
         on_device = partial(to_tensor, device=prior.device)
         num_frames = len(coarse) + (1 - len(coarse)) % self.frames_per_latent  # fills the last latent frame
         start = None if window.start is None else on_device(window.start[None])

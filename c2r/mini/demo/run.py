@@ -13,14 +13,14 @@ from c2r.prepare.engine.config import load_recipe
 EXPORTS = {"decoder": "decoder", "bridge": "bridge", "prior": "prior", "adapter": "model"}
 """The folder that each training stage makes."""
 TIME_SHARES = {
-    "pairs": 2,
-    "clips": 4,
+    "pairs": 1,
+    "clips": 3,
     "decoder": 2,
     "bridge": 10,
-    "prior": 32,
-    "cache": 11,
-    "adapter": 27,
-    "report": 12,
+    "prior": 26,
+    "cache": 9,
+    "adapter": 31,
+    "report": 18,
 }
 """Each stage's approximate share of the run time, in percent."""
 
