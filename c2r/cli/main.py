@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
-from c2r.cli import data, evaluate, exports, generate, mini
+from c2r.cli import data, evaluate, exports, mini
 from c2r.cli.arguments import with_shipped_configs
+from c2r.cli.generate import commands as generate
 from c2r.cli.quiet import quiet_libraries
 from c2r.errors import UserError, one_line
 

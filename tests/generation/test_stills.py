@@ -129,7 +129,7 @@ def test_context_parallelism_is_refused(stills_model):
 
 
 def test_the_page_offers_the_stills_that_the_model_takes(pipeline, trained, tmp_path, monkeypatch):
-    ui = pytest.importorskip("c2r.generation.ui", reason="needs the ui extra")
+    ui = pytest.importorskip("c2r.ui.page", reason="needs the ui extra")
     monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path / "gradio"))
     for model, count in ((load(trained / "model"), 1), (pipeline, 3)):
         page = ui.Page(model)

@@ -10,10 +10,11 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from c2r.cli.job_stills import StillChooser
-from c2r.cli.jobs import Job, folder_jobs, prompt_of, shared_outputs, single_job
-from c2r.cli.ranks import ending_together, gpu_group, use_own_gpu
-from c2r.cli.stills import COLUMNS, by_frame
+from c2r.cli.generate.job_stills import StillChooser
+from c2r.cli.generate.jobs import Job, folder_jobs, prompt_of, shared_outputs, single_job
+from c2r.cli.generate.model_options import load_pipeline, open_model
+from c2r.cli.generate.ranks import ending_together, gpu_group
+from c2r.cli.generate.stills import COLUMNS, by_frame
 from c2r.console import say
 from c2r.errors import UserError, one_line
 from c2r.files import claimed, require_vacant
@@ -43,21 +44,6 @@ def generate(args: Namespace) -> None:
         _generate_one(single_job(args.video, args.output, args.format, args.compare), args, options, rank, num_ranks)
 
 
-def load_pipeline(args: Namespace, context_parallel: bool = False) -> "C2RPipeline":
-    """Load the model that the command line names."""
-    from c2r.generation.pipeline import C2RPipeline
-
-    use_own_gpu()
-    return C2RPipeline.from_pretrained(args.model, context_parallel=context_parallel, **_load_options(args))
-
-
-def _load_options(args: Namespace) -> dict[str, Any]:
-    from c2r.priors.sampling import Lora
-
-    options = {name: getattr(args, name) for name in ("prior", "allow_other_prior", "preset", "offload", "fp8")}
-    return options | {"loras": [Lora(*lora) for lora in args.loras or ()]}
-
-
 def report_unused_fps(fps: float | None, sources: Iterable[Path]) -> None:
     """Warn if `--fps` has no effect: only a folder of frames takes its rate from it."""
     if fps and not any(source.is_dir() for source in sources):
@@ -74,7 +60,7 @@ def _generate_one(job: Job, args: Namespace, options: GenerationOptions, rank: i
     elif args.prompts:
         say(f"{args.prompts} is not used: for one video, --prompt wins.")
     videos = [] if args.ignore_stills else [job.source]
-    stills = StillChooser(videos, options, captions, lambda: _open_model(args)[0], command_wins=True)
+    stills = StillChooser(videos, options, captions, lambda: open_model(args)[0], command_wins=True)
     options, coarse = stills.checked(job.source)
     if captions:
         prompt = prompt_of(job, captions, None)
@@ -98,8 +84,8 @@ def _generate_folder(jobs: list[Job], args: Namespace, options: GenerationOption
     sources = [job.source for job in jobs]
     captions = Captions(sources, args.video, args.prompts, () if args.ignore_stills else COLUMNS)
     # Expected records need only the manifest, so a finished folder never loads the weights.
-    open_model = cache(partial(_open_model, args))
-    stills = StillChooser([] if args.ignore_stills else sources, options, captions, lambda: open_model()[0])
+    opened = cache(partial(open_model, args))
+    stills = StillChooser([] if args.ignore_stills else sources, options, captions, lambda: opened()[0])
     images: set[Path] = set()
     for source in sources:
         with suppress(UserError):  # a faulty row fails its own video, below
@@ -116,7 +102,7 @@ def _generate_folder(jobs: list[Job], args: Namespace, options: GenerationOption
         say(f"Rank {rank} of {num_ranks} takes {len(jobs)} of the {len(sources)} videos.")
 
     if images or any(job.output.exists() for job in jobs):
-        open_model()  # outside the loop, so that a broken model fails the run and not each video
+        opened()  # outside the loop, so that a broken model fails the run and not each video
 
     def outputs_to_write(job: Job, options: GenerationOptions) -> dict[Path, bool]:
         """Map each of a job's outputs that must be written to whether it replaces one."""
@@ -127,7 +113,7 @@ def _generate_folder(jobs: list[Job], args: Namespace, options: GenerationOption
             require_not_input(path, inputs)
             require_generated(path)
         if (record := read_record(job.output)) and not args.overwrite:
-            _require_current(job, prompt, options, *open_model())
+            _require_current(job, prompt, options, *opened())
             todo = [job.comparison] if job.compare and read_record(job.comparison) != comparison_record(record) else []
         for path in todo:
             check_output(path, inputs)
@@ -162,16 +148,6 @@ def _write(pipeline: "C2RPipeline", job: Job, prompt: str, options: GenerationOp
         comparison = side_by_side(CoarseInput(job.source, options, pipeline.fps), job.output)
         comparison.save(job.comparison, todo[job.comparison])
         print(job.comparison, flush=True)
-
-
-def _open_model(args: Namespace) -> tuple["ModelExport", dict[str, Any]]:
-    """Return the export, and its part of each video's record."""
-    from c2r.generation.load_options import LoadOptions
-    from c2r.generation.records import model_record
-
-    load_options = LoadOptions(**_load_options(args))
-    export = load_options.open(args.model)
-    return export, model_record(args.model, export, load_options)
 
 
 def _require_current(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from c2r.cli.stills import pictures_beside
+from c2r.cli.generate.stills import pictures_beside
 from c2r.console import say
 from c2r.errors import UserError
 from c2r.media.captions import Captions

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from c2r.cli.stills import Pictures, by_frame, pictures_beside, pictures_in_row
+from c2r.cli.generate.stills import Pictures, by_frame, pictures_beside, pictures_in_row
 from c2r.console import say_once
 from c2r.errors import UserError
 from c2r.generation.inputs import CoarseInput

@@ -1,13 +1,12 @@
 """`c2r generate`, `ui` and `coarsen`."""
 
-import re
 from argparse import ArgumentParser, Namespace
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from c2r.cli.arguments import add_command, choice, keyframe, positive
+from c2r.cli.generate.model_options import add_model_options
 from c2r.errors import UserError
 from c2r.files import claimed, require_vacant
 
@@ -34,7 +33,7 @@ def add_commands(subparsers: Any) -> None:
         command.add_argument("--overwrite", action="store_true", help="replace outputs that exist")
     _add_generation_options(generate)
     for command in (generate, ui):
-        _add_load_options(command)
+        add_model_options(command)
 
 
 def _add_generation_options(command: ArgumentParser) -> None:
@@ -64,26 +63,8 @@ def _add_generation_options(command: ArgumentParser) -> None:
     add("--free-colour", action="store_false", dest="hold_colour", help="let a long shot's colours drift")
 
 
-def _add_load_options(command: ArgumentParser) -> None:
-    add = command.add_argument_group("model").add_argument
-    add("--model", required=True, metavar="DIR", help="an exported model, or its hub id")
-    add("--prior", metavar="DIR", help="the prior (the frozen video model), if it has moved")
-    add("--allow-other-prior", action="store_true", help="accept a --prior with other weights, such as a fine-tune")
-    add("--preset", **choice("paper", "fast", "lightning"), help="50 steps, 12, or a 4-step LoRA")
-    for name, expert in {"lora": None, "high-noise-lora": "high_noise", "low-noise-lora": "low_noise"}.items():
-        help = f"a LoRA for {'that expert' if expert else 'every expert'} of the prior; repeat for several"
-        add(f"--{name}", type=partial(_lora, expert), action="append", dest="loras", metavar="FILE[:SCALE]", help=help)
-    add("--offload", **choice("auto", "none", "model", "blocks"), default="auto", help="default: auto")
-    add("--fp8", action="store_true", help="store the prior's weights in 8 bits, which halves their memory")
-
-
-def _lora(expert: str | None, text: str) -> tuple[str, float, str | None]:
-    match = re.fullmatch(r"(.+):(-?\d*\.?\d+)", text)
-    return (match[1], float(match[2]), expert) if match else (text, 1.0, expert)
-
-
 def _generate(args: Namespace) -> None:
-    from c2r.cli.job_runner import generate
+    from c2r.cli.generate.job_runner import generate
 
     generate(args)
 
@@ -94,14 +75,14 @@ def _ui(args: Namespace) -> None:
     if (args.port or 0) > 65535:
         raise UserError(f"--port is {args.port}; give one up to 65535.")
 
-    from c2r.cli.job_runner import load_pipeline
-    from c2r.generation.ui import serve
+    from c2r.cli.generate.model_options import load_pipeline
+    from c2r.ui.page import serve
 
     serve(load_pipeline(args), args.port).block_thread()
 
 
 def _coarsen(args: Namespace) -> None:
-    from c2r.cli.job_runner import OVERWRITE, report_unused_fps
+    from c2r.cli.generate.job_runner import OVERWRITE, report_unused_fps
     from c2r.generation.options import GenerationOptions
     from c2r.media.outputs import check_output, file_ids
     from c2r.media.video import OpenVideo, Video

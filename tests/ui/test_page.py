@@ -12,7 +12,7 @@ from c2r.media.outputs import read_record
 from c2r.media.reader import probe
 from tests import clips, processes, tiny
 
-ui = pytest.importorskip("c2r.generation.ui", reason="needs the ui extra")
+ui = pytest.importorskip("c2r.ui.page", reason="needs the ui extra")
 playwright = pytest.importorskip("playwright.sync_api")
 BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
 

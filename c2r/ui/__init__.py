@@ -1,0 +1,1 @@
+"""The web page of `c2r ui`."""
