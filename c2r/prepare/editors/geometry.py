@@ -56,11 +56,11 @@ class GeometryPairRecipe(PairRecipe):
     def start(self, plan: Plan, part: tuple[int, int]) -> bool:
         self.recent = threading.local()
         if self.depth_model and not all(self._map_of(one.source.path) for one in self.selections):
-            from c2r.prepare.editors.depth import DepthModel  # transformers takes seconds to import
+            from c2r.models.depth import DepthEstimator  # transformers takes seconds to import
             from c2r.prepare.engine.devices import use_device
 
             use_device(part)
-            self.model = DepthModel(self.depth_model)
+            self.model = DepthEstimator(self.depth_model)
         return True
 
     def edit(self, still: Excerpt, look: str) -> Frame:
