@@ -9,20 +9,24 @@ import numpy as np
 from PIL import Image
 
 from c2r.errors import UserError
+from c2r.generation.cache import MAX_SECONDS, InputCache
 from c2r.generation.options import GenerationOptions, StillSource
 from c2r.media.decoding.images import upright_rgb
 from c2r.media.frames import Frame, Size
 from c2r.media.video import OpenVideo, VideoSource
 
-MAX_SECONDS, MAX_ASPECT = 2 * 3600, 16
+MAX_ASPECT = 16
 MAX_KEYFRAME_STRETCH = 1.05
 
 
 class CoarseInput:
     """Opening it is quick, and finds every fault that can be found without decoding."""
 
-    def __init__(self, video: VideoSource, options: GenerationOptions, model_fps: float) -> None:
-        self.video = OpenVideo(video, options.fps or model_fps, MAX_SECONDS)
+    def __init__(
+        self, video: VideoSource, options: GenerationOptions, model_fps: float, cache: InputCache | None = None
+    ) -> None:
+        self.cache = cache or InputCache(0)
+        self.video = self.cache.open(video, options.fps or model_fps)
         width, height = self.video.info.size
         if max(width, height) > MAX_ASPECT * min(width, height):
             raise UserError(f"{self.video} is {width}×{height}; crop it to {MAX_ASPECT}:1 or squarer.")

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Literal
 
 from PIL import Image
 
@@ -14,7 +16,8 @@ type StillSource = VideoSource | Image.Image
 
 SEED = 4321
 """The paper's."""
-MAX_STEPS, MAX_STRENGTH = 1000, 10
+MAX_STEPS, MAX_STRENGTH, MAX_SIDE = 1000, 10, 4096
+CONTROLS = ("depth", "grey", "rgb")
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,16 @@ class GenerationOptions:
         fps: The rate of a frame folder or an array. By default, the model's.
         every_frame: Make one frame for each of the input's, at its rate, and not at the model's.
         hold_colour: Keep the colours of a shot's later windows from drifting away from its first.
-        control: False is the same as a strength of 0.
+        control: What a VACE model is shown of the input; True is the model's own way. False is a strength of 0.
+        depth: The renderer's Z pass, as long as the input, for a model that follows depth.
+        layer: The pass of a multilayer EXR input to follow. By default, the beauty pass.
+        size: The width and height to generate at. By default, the input's aspect at the model's pixel count.
+        match_input: Return the input's frame count, rate, size, pixel aspect, frame numbers, timecode and sound.
+        bit_depth: 16 gives uint16 frames, rounded from the decoder's floats.
+        frames: The first and the last frame to generate, by the input's own frame numbers.
+        into: An earlier take. The generated frames meet it at both ends, and the rest of it is kept.
+        keep: A matte. Where it is white or opaque, the pixels of the input, or of `into`, are kept.
+        matte_layer: The pass of a multilayer EXR that `keep` and `mask` are read from.
         record: Store the prompt and the settings in the saved video.
     """
 
@@ -49,15 +61,24 @@ class GenerationOptions:
     mask: VideoSource | None = None
     reference: StillSource | None = None
     keyframes: Mapping[int, StillSource] = field(default_factory=dict)
-    fps: float | None = None
+    fps: float | Fraction | None = None
     every_frame: bool = False
     hold_colour: bool = True
-    control: bool = True
+    control: bool | Literal["depth", "grey", "rgb"] = True
     record: bool = True
+    depth: VideoSource | None = None
+    layer: str | None = None
+    size: tuple[int, int] | None = None
+    match_input: bool = False
+    bit_depth: Literal[8, 16] = 8
+    frames: tuple[int, int] | None = None
+    into: VideoSource | None = None
+    keep: VideoSource | None = None
+    matte_layer: str | None = None
 
     @property
     def is_controlled(self) -> bool:
-        return self.control and self.strength > 0
+        return bool(self.control) and self.strength > 0
 
     def __post_init__(self) -> None:
         if self.num_inference_steps is not None and not 1 <= self.num_inference_steps <= MAX_STEPS:
@@ -76,3 +97,13 @@ class GenerationOptions:
             )
         if self.fps is not None and not 0.01 <= self.fps <= 1000:
             raise UserError(f"The frame rate is {self.fps}; give 0.01 to 1000.")
+        if self.control not in (True, False, *CONTROLS):
+            raise UserError(f"The control is {self.control!r}; give one of {', '.join(CONTROLS)}.")
+        if self.size is not None and not 16 <= min(self.size) <= max(self.size) <= MAX_SIDE:
+            raise UserError(f"The size is {self.size[0]}×{self.size[1]}; give sides of 16 to {MAX_SIDE}.")
+        if self.bit_depth not in (8, 16):
+            raise UserError(f"The bit depth is {self.bit_depth}; give 8 or 16.")
+        if self.frames is not None and self.frames[0] > self.frames[1]:
+            raise UserError(f"The frames are {self.frames[0]}-{self.frames[1]}; give the earlier one first.")
+        if self.into is not None and self.frames is None and self.keep is None:
+            raise UserError("Nothing of the take to go into would be kept; give the frames to redo, or a matte.")

@@ -10,7 +10,7 @@ from torch import Tensor
 from c2r.console import say_once
 from c2r.errors import UserError
 from c2r.generation.inputs import CoarseInput
-from c2r.generation.methods.base import Method, Window
+from c2r.generation.methods.base import Method, Preview, Window
 from c2r.generation.options import GenerationOptions
 from c2r.generation.windows import pad
 from c2r.media.frames import Frames, size_of
@@ -39,7 +39,13 @@ class C2RMethod(Method):
     def text(self) -> Tensor:
         return self.model.prior.encode_text([self.prompt])
 
-    def __call__(self, window: Window, generator: torch.Generator, on_step: Callable[[float], None]) -> Frames:
+    def __call__(
+        self,
+        window: Window,
+        generator: torch.Generator,
+        on_step: Callable[[float], None],
+        on_preview: Preview | None = None,
+    ) -> Frames:
         if self.options.is_controlled or window.keyframes or window.reference is not None:
             return self._generate(window, self.model.adapters.still_settings, generator, on_step)
         with without_lora(self.model.adapters):
