@@ -2,7 +2,9 @@
 
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from functools import lru_cache
 
@@ -13,15 +15,35 @@ from rich.progress import track
 SECONDS_BETWEEN_LINES = 30
 
 
-def say(message: str) -> None:
-    """Print one line for the person running the command."""
+def _print(message: str) -> None:
     print(message + "\n", end="", file=sys.stderr, flush=True)  # in one write, since threads and ranks share the stream
 
 
-@lru_cache(maxsize=64)
+_print_once = lru_cache(maxsize=64)(_print)
+_listeners = ContextVar[tuple[Callable[[str], object], Callable[[str], object]]](
+    "listeners", default=(_print, _print_once)
+)
+"""Who gets the messages of `say`, and of `say_once`."""
+
+
+def say(message: str) -> None:
+    """Print one line for the person running the command."""
+    _listeners.get()[0](message)
+
+
 def say_once(message: str) -> None:
     """Do not repeat a remark on a file that is opened several times."""
-    say(message)
+    _listeners.get()[1](message)
+
+
+@contextmanager
+def listening(listener: Callable[[str], object]) -> Iterator[None]:
+    """Give this thread's messages to `listener` in place of standard error. `say_once` starts afresh for it."""
+    token = _listeners.set((listener, lru_cache(maxsize=64)(listener)))
+    try:
+        yield
+    finally:
+        _listeners.reset(token)
 
 
 def progress[T](items: Iterable[T], description: str, total: int) -> Iterator[T]:
