@@ -26,6 +26,9 @@ class Sampling:
         apg_momentum: If set, guidance is adaptive projected guidance with this momentum, as the predecessor's is.
         max_overlap_noise: The frames that a window shares with the last are never noised past this level. Below 1, the
             first steps see them, and so keep what the prompt left open, such as a colour.
+        sigmas: For a distilled prior, the noise levels at which its Euler steps start, before the shift. By default,
+            the prior's own scheduler chooses the levels and takes the steps.
+        renoise: With `sigmas`, each step goes to the clean estimate and adds fresh noise, as DMD's students expect.
     """
 
     num_inference_steps: int = 50
@@ -36,6 +39,8 @@ class Sampling:
     size: tuple[int, int] | None = None
     apg_momentum: float | None = None
     max_overlap_noise: float = 1.0
+    sigmas: list[float] | None = None
+    renoise: bool = False
 
 
 @dataclass(frozen=True)
