@@ -3,7 +3,7 @@ UV := $(if $(shell command -v uv),uv,.uv/bin/uv)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install lock upgrade demo eval-flicker study bench test lint smoke
+.PHONY: install lock upgrade demo eval-flicker study bench test lint smoke blender bpy test-integrations
 
 install: $(INSTALLED)
 
@@ -61,3 +61,21 @@ lint: install
 
 smoke: install
 	HF_HUB_OFFLINE=1 $(BIN)/pytest -m smoke
+
+blender: install
+	mkdir -p dist
+	$(BIN)/python -m zipfile -c dist/c2r-blender.zip integrations/blender/LICENSE \
+		integrations/blender/extension/*.py integrations/blender/extension/*.toml
+
+BPY_VENV ?= .venv-bpy
+export BPY_VENV
+
+# Blender as a Python module, on the Python that integrations/blender/.python-version names.
+bpy: | $(filter .uv/%,$(UV))
+	$(UV) venv --quiet --allow-existing --no-project --directory integrations/blender "$(abspath $(BPY_VENV))"
+	$(UV) pip install --quiet --upgrade --python "$(BPY_VENV)" bpy pytest
+
+# The ComfyUI tests are skipped unless COMFYUI names a checkout.
+test-integrations: blender bpy
+	"$(BPY_VENV)/bin/pytest" integrations/blender/tests
+	$(BIN)/pytest integrations/comfyui/tests
