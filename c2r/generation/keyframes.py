@@ -55,11 +55,12 @@ def _carried(missed: NDArray[np.float32], start: Frame, frames: list[Frame], rea
     for distance, (nearer, frame) in enumerate(itertools.pairwise([start, *frames[:reach]]), 1):
         here, there = (cv2.cvtColor(one, cv2.COLOR_RGB2GRAY) for one in (frame, nearer))
         sources = _sampled(sources, grid + flow.calc(here, there, None))  # type: ignore[call-overload]
-        change = frame - _sampled(start.astype(np.float32), sources)
-        flicker = change * np.exp(-np.square(change / FLICKER_LEVELS).mean(-1, keepdims=True))
         blended = frame + (1 - distance / (reach + 1)) * _sampled(missed, sources)
-        if reach == BLEND_FRAMES:  # nearer to another keyframe, the way to that one would count as flicker
-            blended -= max(0, 1 - distance / (STEADIED_FRAMES + 1)) * flicker
+        # Nearer to another keyframe, the way to that one would count as flicker.
+        if reach == BLEND_FRAMES and distance <= STEADIED_FRAMES:
+            change = frame - _sampled(start.astype(np.float32), sources)
+            flicker = change * np.exp(-np.square(change / FLICKER_LEVELS).mean(-1, keepdims=True))
+            blended -= (1 - distance / (STEADIED_FRAMES + 1)) * flicker
         yield np.rint(blended).clip(0, 255).astype(np.uint8)
 
 

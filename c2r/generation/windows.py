@@ -37,4 +37,6 @@ def windows(frames: Iterable[Frame], length: int, overlap: int = 0) -> Iterator[
 
 def pad(window: Frames, length: int) -> Frames:
     """Hold the last frame until the window has `length` frames."""
+    if len(window) == length:
+        return window
     return np.concatenate([window, np.repeat(window[-1:], length - len(window), axis=0)])

@@ -25,7 +25,7 @@ from c2r.priors.sampling import Sampling
 from c2r.priors.wan.prior import WanPrior, to_vae_input, wan_shape
 from c2r.runtime.placement import Placement
 from c2r.runtime.pretrained import fingerprint, load_pretrained, loading, require_vocabulary, without_bars
-from c2r.runtime.tensors import to_unit
+from c2r.runtime.tensors import to_uint8, to_unit
 from c2r.training.base import Trainable
 from c2r.training.callbacks.tying import TiedExperts
 from c2r.training.flow import RectifiedFlow
@@ -202,7 +202,7 @@ class PriorRecipe(Trainable[Clips]):
         """Return a video sampled from each caption."""
         generators = [generator_for(seed, "sample") for seed in batch.seed.tolist()]
         text = self.prior.encode_text(batch.caption)
-        return self.prior.sample(text, self.data.size, self.data.num_frames, self.sampling, generators)
+        return to_uint8(self.prior.sample(text, self.data.size, self.data.num_frames, self.sampling, generators))
 
     def preview(self, batch: Clips) -> dict[str, Tensor]:
         return {"real": batch.video, "generated": self.predict_step(batch)}

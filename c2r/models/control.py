@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from c2r.errors import UserError
 from c2r.models.adapters import Adapters
-from c2r.priors.base import Prior
+from c2r.priors.base import Prior, pool_to_grid
 from c2r.priors.stills import Stills
 from c2r.runtime.blocks import blocks_of, is_compiled
 
@@ -46,10 +46,7 @@ class ControlScale:
             return 0.0
         if self.mask is None:
             return self.strength
-        first, rest = self.mask.transpose(1, 2).tensor_split([1], dim=2)  # as the causal VAE groups frames
-        groups = [(first, 1), (rest, grid[0] - 1)]
-        pooled = [F.adaptive_avg_pool3d(frames, (count, grid[1], grid[2])) for frames, count in groups if count]
-        return self.strength * torch.cat(pooled, dim=2).movedim(1, -1)
+        return self.strength * pool_to_grid(self.mask, grid).movedim(1, -1)
 
 
 class ControlHook:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,6 +13,7 @@ from c2r.models.encoder import DinoEncoder
 from c2r.priors.base import Prior
 from c2r.priors.sampling import Sampling
 from c2r.priors.stills import Stills
+from c2r.runtime.tensors import to_uint8
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,12 @@ class ControlledModel:
     clip: ClipShape
     sampling: Sampling
 
+    def sample(self, *arguments: Any, **options: Any) -> Tensor:
+        """Like `sample_floats`, rounded to uint8."""
+        return to_uint8(self.sample_floats(*arguments, **options))
+
     @torch.no_grad()
-    def sample(
+    def sample_floats(
         self,
         control: Tensor,
         text: Tensor,
@@ -45,6 +51,8 @@ class ControlledModel:
         on_step: Callable[[float], None] = lambda _: None,
         stills: Stills | None = None,
         known: Stills | None = None,
+        kept: Tensor | None = None,
+        on_preview: Callable[[Tensor], None] | None = None,
     ) -> Tensor:
         """Like `Prior.sample`, following `control`, `stills` and `known` as `apply_control` does."""
         _, num_frames, rows, columns, _ = control.shape
@@ -56,4 +64,4 @@ class ControlledModel:
             on_step(share)
 
         with apply_control(self.prior, self.adapters, control, scale, stills, known):
-            return self.prior.sample(text, size, num_frames, sampling, generator, start, advance)
+            return self.prior.sample(text, size, num_frames, sampling, generator, start, advance, kept, on_preview)

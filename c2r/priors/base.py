@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Protocol
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from c2r.errors import UserError
@@ -79,6 +80,13 @@ class PriorShape:
             raise UserError(f"`num_frames` is {num_frames}; make it {self.frames_per_latent}k + 1.")
 
 
+def pool_to_grid(mask: Tensor, grid: Sequence[int]) -> Tensor:
+    """Average (batch, frames, 1, height, width) to (batch, 1, *grid), grouping frames as a causal VAE does."""
+    first, rest = mask.transpose(1, 2).tensor_split([1], dim=2)
+    groups = [(first, 1), (rest, grid[0] - 1)]
+    return torch.cat([F.adaptive_avg_pool3d(part, (count, grid[1], grid[2])) for part, count in groups if count], dim=2)
+
+
 class Prior(Protocol):
     """A loaded prior. Videos are uint8 (batch, frames, 3, height, width), and latents (batch, channels, *grid)."""
 
@@ -125,8 +133,22 @@ class Prior(Protocol):
         generator: torch.Generator | list[torch.Generator],
         start: Tensor | None = None,
         on_step: Callable[[float], None] = lambda _: None,
+        kept: Tensor | None = None,
+        on_preview: Callable[[Tensor], None] | None = None,
     ) -> Tensor:
-        """Generate a video that begins with the frames of `start`, telling `on_step` the share of steps done."""
+        """Generate a video, as the decoder's floats in [0, 1].
+
+        Args:
+            text: From `encode_text`.
+            size: The width and the height.
+            num_frames: As many as fill the last latent frame.
+            sampling: Steps and guidance.
+            generator: One, or one for each video.
+            start: Frames that it begins with.
+            on_step: Told the share of steps done.
+            kept: A whole video that it must fit where a matte, the fourth channel, is 255.
+            on_preview: Given a rough video, of any length and size, after some steps.
+        """
 
     def with_known_frames(self, stills: Stills, num_frames: int) -> AbstractContextManager[Tensor | None]:
         """Within this block, condition on the keyframes that `shape.known_frames` allows.

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from c2r import C2RPipeline
 from c2r.generation.joins import ColourAnchor, Overlap, join_windows
 from c2r.priors.sampling import Sampling
-from c2r.runtime.tensors import to_frames, to_tensor
+from c2r.runtime.tensors import to_frames, to_tensor, to_uint8
 from tests import clips, tiny
 
 
@@ -74,8 +74,8 @@ def test_each_window_is_pinned_to_a_frame_of_the_one_before(pipeline, monkeypatc
 
     def spy(*arguments):
         starts.append(arguments[5])
-        results.append(sample(*arguments))
-        return results[-1]
+        results.append(to_uint8(video := sample(*arguments)))
+        return video
 
     monkeypatch.setattr(pipeline.model.prior, "sample", spy)
     pipeline(tiny.panning_video(0, 11), "a room", num_inference_steps=2, hold_colour=False)

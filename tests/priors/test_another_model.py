@@ -75,7 +75,7 @@ class Toy(nn.Module, Prior):
     def velocity(self, expert, x_t, sigma, text):
         return self.denoiser(x_t, sigma, text).float()
 
-    def sample(self, text, size, num_frames, sampling, generator, start=None, on_step=lambda _: None):
+    def sample(self, text, size, num_frames, sampling, generator, start=None, on_step=lambda _: None, *_):
         generators, steps = generator if isinstance(generator, list) else [generator], sampling.num_inference_steps
         x = torch.stack([torch.randn(12, *SHAPE.latent_grid(size, num_frames), generator=g) for g in generators])
         x = x.to(self.device)
@@ -83,7 +83,7 @@ class Toy(nn.Module, Prior):
             x = x - self.velocity(0, x, x.new_full([len(x)], 1 - step / steps), text) / steps
             on_step((step + 1) / steps)
         video = self.decode_video(x)
-        return video if start is None else torch.cat([start, video[:, start.shape[1] :]], 1)
+        return to_unit(video if start is None else torch.cat([start, video[:, start.shape[1] :]], 1))
 
 
 class ToySource(PriorSource):

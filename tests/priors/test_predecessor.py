@@ -19,6 +19,7 @@ from c2r.models.control import ControlScale, apply_control
 from c2r.models.controlled import ClipShape
 from c2r.priors.wan import predecessor
 from c2r.priors.wan.prior import EvenEuler
+from c2r.runtime.tensors import to_uint8
 from tests import clips, tiny
 
 ORIGINAL_NAMES = {
@@ -117,7 +118,7 @@ def test_guidance_is_apg_on_the_clean_estimate(pipeline, monkeypatch):
         clean = (x - sigma * prior.velocity(0, x, torch.tensor([sigma]), words) for words in (text, negative))
         guided = normalized_guidance(*clean, 9.0, buffer, eta=0.0, use_original_formulation=True)
         x = x + (following - sigma) * (x - guided) / sigma
-    ours = prior.sample(text, tiny.SIZE, 5, sampling, torch.Generator().manual_seed(0))
+    ours = to_uint8(prior.sample(text, tiny.SIZE, 5, sampling, torch.Generator().manual_seed(0)))
     assert ours.float().std() > 5 and (ours.int() - prior.decode_video(x)).abs().max() <= 1
 
 

@@ -4,6 +4,7 @@ import torch
 
 from c2r.mini.codec import BlockCodec
 from c2r.priors.sampling import Sampling
+from c2r.priors.wan.conditioning import KnownLatents
 from c2r.priors.wan.prior import to_vae_input
 from c2r.runtime.tensors import to_tensor
 from tests import tiny
@@ -36,6 +37,23 @@ def test_the_codec_groups_frames_as_wan_does(codec):
         changed[:, :, frame] += 1
         difference = codec.encode(changed).latent_dist.mode() - codec.encode(video).latent_dist.mode()
         assert difference.abs().amax((0, 1, 3, 4)).nonzero().flatten().tolist() == [latent]
+
+
+def test_kept_pixels_pin_their_latents_and_no_others(root):
+    prior, video, previews = tiny.load_prior(root / "wan"), clips([0]), []
+    matte = torch.zeros_like(video[:, :, :1])
+    matte[:, 5:, :, :, :16] = 255
+    text, kept = prior.encode_text(["a"]), torch.cat([video, matte], dim=2)
+    known = KnownLatents(prior, noise := torch.randn_like(clean := prior.encode_video(video)), None, kept, 1.0)
+    expected, columns = noise.clone(), 16 // prior.shape.pixels_per_latent
+    expected[:, :, 2:, :, :columns] = clean[:, :, 2:, :, :columns]
+    assert torch.equal(known(noise, 0.0), expected)
+    free, fitted = (
+        prior.sample(text, tiny.SIZE, 9, Sampling(2, 1.0), torch.Generator(), kept=one, on_preview=previews.append)
+        for one in (None, kept)
+    )
+    assert fitted.is_floating_point() and not torch.equal(free, fitted)
+    assert len(previews) == 4 and previews[0].dtype == torch.uint8
 
 
 def test_a_pinned_start_reaches_the_vae_as_the_vae_encoded_it(root, monkeypatch):

@@ -10,7 +10,7 @@ from torch import Tensor
 from c2r.console import say_once
 from c2r.errors import UserError
 from c2r.generation.inputs import CoarseInput
-from c2r.generation.methods.base import Method, Preview, Window
+from c2r.generation.methods.base import Method, Preview, Window, quantised
 from c2r.generation.options import GenerationOptions
 from c2r.generation.windows import pad
 from c2r.media.frames import Frames, size_of
@@ -34,6 +34,8 @@ class C2RMethod(Method):
         self.size_multiple = math.lcm(model.prior.shape.size_multiple, model.encoder.spec.cell)
         self.window_length, self.frames_per_latent = model.clip.num_frames, model.prior.shape.frames_per_latent
         self.blends_keyframes = model.adapters.still_settings is not None
+        if options.depth is not None or isinstance(options.control, str):
+            say_once("The Z pass and the kind of control are not used: a c2r model follows the picture itself.")
 
     @cached_property
     def text(self) -> Tensor:
@@ -46,25 +48,31 @@ class C2RMethod(Method):
         on_step: Callable[[float], None],
         on_preview: Preview | None = None,
     ) -> Frames:
-        if self.options.is_controlled or window.keyframes or window.reference is not None:
-            return self._generate(window, self.model.adapters.still_settings, generator, on_step)
-        with without_lora(self.model.adapters):
-            return self._generate(window, None, generator, on_step)
+        has_stills = bool(window.keyframes) or window.reference is not None
+        preview = on_preview and (lambda video: on_preview(to_frames(video[0])))
+        if self.options.is_controlled or has_stills:
+            video = self._sample(window, self.model.adapters.still_settings, generator, on_step, preview)
+        else:
+            with without_lora(self.model.adapters):
+                video = self._sample(window, None, generator, on_step, preview)
+        return quantised(video[0, : len(window.coarse)], self.options.bit_depth)
 
-    def _generate(
+    def _sample(
         self,
         window: Window,
         settings: StillSettings | None,
         generator: torch.Generator,
         on_step: Callable[[float], None],
-    ) -> Frames:
+        on_preview: Callable[[Tensor], None] | None,
+    ) -> Tensor:
         model, prior, options, coarse = self.model, self.model.prior, self.options, window.coarse
         on_device = partial(to_tensor, device=prior.device)
         num_frames = len(coarse) + (1 - len(coarse)) % self.frames_per_latent  # fills the last latent frame
         start = None if window.start is None else on_device(window.start[None])
+        kept = None if window.kept is None else on_device(pad(window.kept, num_frames)[None])
         if not (options.is_controlled or settings or prior.shape.known_frames):
-            video = prior.sample(self.text, size_of(coarse[0]), num_frames, self.sampling, generator, start, on_step)
-            return to_frames(video[0, : len(coarse)])
+            size = size_of(coarse[0])
+            return prior.sample(self.text, size, num_frames, self.sampling, generator, start, on_step, kept, on_preview)
 
         pixels, mask = on_device(pad(coarse, num_frames)).tensor_split([3], dim=1)
         keyframes = {frame: on_device(image) for frame, image in window.keyframes.items()}
@@ -87,9 +95,10 @@ class C2RMethod(Method):
             start = keyframes[0][None, None]
         strength = options.strength if options.is_controlled else 0.0
         scale = ControlScale(strength, options.control_range, to_unit(mask)[None] if mask.numel() else None)
-        features = model.encoder.control_features(pixels)[None]
-        video = model.sample(features, self.text, self.sampling, generator, start, scale, on_step, stills, known)
-        return to_frames(video[0, : len(coarse)])
+        features = window.once(model.encoder, lambda: model.encoder.control_features(pixels))[None]
+        return model.sample_floats(
+            features, self.text, self.sampling, generator, start, scale, on_step, stills, known, kept, on_preview
+        )
 
 
 def check_stills(coarse: CoarseInput, settings: StillSettings | None, prior: PriorShape) -> None:

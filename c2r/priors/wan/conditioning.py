@@ -12,11 +12,44 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from c2r.priors.base import PriorShape
+from c2r.priors.base import Prior, PriorShape, pool_to_grid
 from c2r.priors.stills import Stills
+from c2r.runtime.tensors import to_unit
+
+KEPT_SHARE = 0.5
+"""A latent is known if more than this share of its pixels are kept."""
 
 type Inputs = tuple[tuple[()], dict[str, Tensor]]
 """What a forward pre-hook returns. Wan is always called with keywords."""
+
+
+class KnownLatents:
+    """Pins the latents of known pixels during sampling, as in latent inpainting. It needs no training.
+
+    Args:
+        prior: Encodes the pixels.
+        noise: The latents that sampling starts from.
+        start: As for `Prior.sample`, as is `kept`.
+        kept: Where both give a latent, `start` wins.
+        max_noise: Known latents are never noised past this level.
+    """
+
+    def __init__(
+        self, prior: Prior, noise: Tensor, start: Tensor | None, kept: Tensor | None, max_noise: float
+    ) -> None:
+        self.noise, self.max_noise = noise, max_noise
+        self.clean, self.is_known = torch.zeros_like(noise), torch.zeros_like(noise[:, :1], dtype=torch.bool)
+        if kept is not None:
+            pixels, matte = kept.tensor_split([3], dim=2)
+            self.clean[:] = prior.encode_video(pixels)
+            self.is_known = pool_to_grid(to_unit(matte), noise.shape[2:]) > KEPT_SHARE
+        if start is not None:
+            first = prior.encode_video(start)
+            self.clean[:, :, : first.shape[2]], self.is_known[:, :, : first.shape[2]] = first, True
+
+    def __call__(self, latents: Tensor, sigma: float) -> Tensor:
+        """Put the known latents on the straight path from their noise to their clean values."""
+        return torch.where(self.is_known, torch.lerp(self.clean, self.noise, min(sigma, self.max_noise)), latents)
 
 
 def with_first_frame(inputs: dict[str, Tensor], shape: PriorShape, first: Tensor, is_known: Tensor) -> Inputs:

@@ -13,7 +13,14 @@ from torch import Tensor, nn
 from c2r.priors.base import Prior, PriorShape
 from c2r.priors.sampling import Lora, Sampling
 from c2r.priors.stills import ABSENT, Stills
-from c2r.priors.wan.conditioning import Inputs, appended_frames, masked_clip, with_channels, with_first_frame
+from c2r.priors.wan.conditioning import (
+    Inputs,
+    KnownLatents,
+    appended_frames,
+    masked_clip,
+    with_channels,
+    with_first_frame,
+)
 from c2r.priors.wan.guidance import projected_guidance
 from c2r.priors.wan.loras import add_loras
 from c2r.runtime.offloading import offload_blocks, offload_layers
@@ -154,28 +161,31 @@ class WanPrior(Prior):
         generator: torch.Generator | list[torch.Generator],
         start: Tensor | None = None,
         on_step: Callable[[float], None] = lambda _: None,
+        kept: Tensor | None = None,
+        on_preview: Callable[[Tensor], None] | None = None,
     ) -> Tensor:
         noise = self.pipeline.prepare_latents(
             len(text), self.shape.latent_channels, size[1], size[0], num_frames, torch.float32, self.device, generator
         )
         self.pipeline.scheduler = self._scheduler(sampling)
-        pinned = noise[:, :, :0] if start is None else self.encode_video(start)
-
-        def with_start(latents: Tensor, sigma: float) -> Tensor:
-            """Put the first latents on the straight path from their noise to the known start."""
-            known = torch.lerp(pinned, noise[:, :, : pinned.shape[2]], min(sigma, sampling.max_overlap_noise))
-            return torch.cat([known, latents[:, :, known.shape[2] :]], dim=2)
+        with_known = KnownLatents(self, noise, start, kept, sampling.max_overlap_noise)
+        noisy = with_known(noise, 1.0)
 
         def after_step(pipeline: WanPipeline, step: int, _: Tensor, state: dict[str, Tensor]) -> dict[str, Tensor]:
+            nonlocal noisy
             on_step((step + 1) / sampling.num_inference_steps)
-            return {"latents": with_start(state["latents"], float(pipeline.scheduler.sigmas[step + 1]))}
+            before, after = pipeline.scheduler.sigmas[step : step + 2].tolist()
+            if on_preview:  # the step, carried on to no noise
+                on_preview(self.decode_video(torch.lerp(noisy, state["latents"], before / (before - after))[:, :, :1]))
+            noisy = with_known(state["latents"], after)
+            return {"latents": noisy}
 
         is_guided = sampling.guidance_scale > 1
         guidance: Any = nullcontext()
         if is_guided and sampling.apg_momentum is not None:
             guidance = projected_guidance(self.experts.values(), self.pipeline.scheduler, sampling.apg_momentum)
         with full_precision(self.device), guidance:
-            video = self.pipeline(
+            return self.pipeline(
                 prompt_embeds=text,
                 negative_prompt_embeds=self.encode_text([sampling.negative_prompt] * len(text)) if is_guided else None,
                 width=size[0],
@@ -184,11 +194,10 @@ class WanPrior(Prior):
                 num_inference_steps=sampling.num_inference_steps,
                 guidance_scale=sampling.guidance_scale,
                 guidance_scale_2=None if self.boundary is None else sampling.guidance_scale_2,
-                latents=with_start(noise, 1.0),
+                latents=noisy,
                 callback_on_step_end=after_step,
                 output_type="pt",
             ).frames
-        return to_uint8(video)
 
     def _scheduler(self, sampling: Sampling) -> Any:
         if isinstance(sampling, EvenEuler):
