@@ -3,6 +3,5 @@
 recipe: geometry-pairs
 input: footage
 output: data/pairs
-looks: [faceted-coarse, faceted-coarser]
 depth_model: depth-anything/Depth-Anything-V2-Small-hf  # Apache-2.0; its larger siblings are non-commercial
 max_samples: 14000

@@ -3,7 +3,7 @@
 import re
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from jsonargparse.typing import PositiveFloat, PositiveInt
@@ -15,7 +15,6 @@ from c2r.media.decoding.images import IMAGE_SUFFIXES
 from c2r.media.frames import Frame
 from c2r.media.sheets import strip
 from c2r.prepare.editors.alignment import AlignmentFilter, correct, measure
-from c2r.prepare.editors.filters import LOOKS
 from c2r.prepare.engine.duplicates import signature
 from c2r.prepare.engine.jobs import Event, Packed, Preview, Skip, Skipped
 from c2r.prepare.footage.excerpts import Excerpt
@@ -88,18 +87,9 @@ class PairRecipe(FootageRecipe):
             yield Packed(excerpt.source.scene, pack_pair(real, twins, **excerpt.origin), fingerprint)
 
 
-@dataclass(kw_only=True)
-class FilterPairRecipe(PairRecipe):
-    """Images and video frames to pairs, by the built-in filters.
+def __getattr__(name: str) -> Any:  # until the entry point moves
+    if name != "FilterPairRecipe":
+        raise AttributeError(name)
+    from c2r.prepare.looks.recipe import FilterPairRecipe
 
-    Args:
-        looks: Which looks to make.
-    """
-
-    looks: list[str] = field(default_factory=lambda: list(LOOKS))
-
-    def available_looks(self) -> list[str]:
-        return list(LOOKS)
-
-    def edit(self, still: Excerpt, look: str) -> Frame:
-        return LOOKS[look](still.frames[0])
+    return FilterPairRecipe

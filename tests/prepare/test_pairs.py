@@ -18,9 +18,10 @@ from c2r.files import shipped
 from c2r.media.frames import decode_png, encode_png
 from c2r.media.writer import write_video
 from c2r.prepare.editors.alignment import measure
-from c2r.prepare.editors.facets import facets, render
+from c2r.prepare.editors.facets import FacetedLook, facets
 from c2r.prepare.editors.filters import LOOKS
-from c2r.prepare.editors.geometry import LEVELS, read_disparity
+from c2r.prepare.looks.catalogue import FACETED_LOOKS
+from c2r.prepare.looks.depth_maps import read_disparity
 from tests import tiny
 
 SIZE = "size=[320,180]"
@@ -114,7 +115,7 @@ def motorcycle(tmp_path_factory):
 def test_facets_follow_the_true_disparity_more_closely_at_the_finer_level(motorcycle):
     disparity, errors = read_disparity(motorcycle / "bike.depth.npy", "disparity"), []
     y, x = (np.indices(disparity.shape) - (np.array(disparity.shape)[:, None, None] - 1) / 2) / (0.9 * 741)
-    for num_vertices, _ in LEVELS.values():
+    for num_vertices in (look.num_vertices for look in FACETED_LOOKS.values()):
         labels, planes = facets(disparity, num_vertices)
         assert 1.5 * num_vertices < len(planes) < 2 * num_vertices
         errors.append(np.abs((planes[labels] * np.dstack([x, y, np.ones_like(x)])).sum(-1) - disparity).mean())
@@ -124,7 +125,7 @@ def test_facets_follow_the_true_disparity_more_closely_at_the_finer_level(motorc
 def test_a_floor_is_lit_more_than_a_wall_and_texture_is_gone():
     rows = np.linspace(-1, 1, 90, dtype=np.float32)[:, None].repeat(160, 1)
     noise = np.random.default_rng(0).integers(60, 200, (90, 160, 3), dtype=np.uint8)
-    image = render(noise, np.maximum(rows, 0.2), 50, 0).astype(float)
+    image = FacetedLook(50, 0)(noise, np.maximum(rows, 0.2)).astype(float)
     wall, floor = image[:45], image[65:]
     assert np.median(floor) > np.median(wall) + 5 and max(wall.std(), floor.std()) < 0.25 * noise.std()
 
@@ -137,7 +138,7 @@ def test_depth_as_16_bit_millimetres_gives_the_render_that_disparity_does(motorc
     assert main(tiny.prepare("pairs-geometry", motorcycle, tmp_path / "a", SIZE, "depth_files=disparity")) == 0
     assert main(tiny.prepare("pairs-geometry", tmp_path / "in", tmp_path / "b", SIZE, "depth_model=null")) == 0
     [first], [second] = (tiny.samples_of(tmp_path / name)["train"] for name in "ab")
-    for look in LEVELS:
+    for look in FACETED_LOOKS:
         assert (
             np.abs(decode_png(first[f"look.{look}.png"]).astype(int) - decode_png(second[f"look.{look}.png"])).mean()
             < 12

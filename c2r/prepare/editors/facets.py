@@ -1,7 +1,10 @@
 """Draw an image's geometry as a few flat-shaded triangles."""
 
+from dataclasses import dataclass
+
 import cv2
 import numpy as np
+from jsonargparse.typing import NonNegativeFloat, PositiveInt
 from numpy.typing import NDArray
 from scipy.spatial import Delaunay
 
@@ -11,6 +14,8 @@ Plane = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 Labels = NDArray[np.int32]
 WORKING_PIXELS = 400 * 225
+PIXELS_PER_VERTEX = 60
+"""A denser mesh would look like noise."""
 FOCAL_LENGTH = 0.9
 """As a share of the longer side: an ordinary lens. It decides only how steep facets look."""
 LIGHT = np.array([-0.45, -0.8, -0.4]) / np.linalg.norm([-0.45, -0.8, -0.4])
@@ -49,15 +54,28 @@ def facets(disparity: Plane, num_vertices: int) -> tuple[Labels, Doubles]:
     return _paint(triangles / corner * (full - 1), tuple(full)), planes
 
 
-def render(image: Frame, disparity: Plane, num_vertices: int, saturation: float) -> Frame:
-    """Paint each triangle in its mean colour, lit by its slope."""
-    labels, planes = facets(disparity, num_vertices)
-    counts = np.bincount(labels.ravel(), minlength=len(planes)).clip(min=1)
-    colours = np.stack([np.bincount(labels.ravel(), image[..., c].ravel(), len(planes)) / counts for c in range(3)], 1)
-    colours = 0.65 * colours.mean(1, keepdims=True) + 70 + saturation * (colours - colours.mean(1, keepdims=True))
-    normals = -planes / np.linalg.norm(planes, axis=1, keepdims=True).clip(min=1e-9)
-    light = 0.75 + 0.4 * (normals @ LIGHT)
-    return (colours * light[:, None]).clip(0, 255).astype(np.uint8)[labels]
+@dataclass(frozen=True)
+class FacetedLook:
+    """Paint each triangle in its mean colour, lit by its slope.
+
+    Args:
+        num_vertices: Of the mesh. A small image gets fewer.
+        saturation: How much of the image's colour is kept.
+    """
+
+    num_vertices: PositiveInt
+    saturation: NonNegativeFloat
+
+    def __call__(self, frame: Frame, disparity: Plane) -> Frame:
+        labels, planes = facets(disparity, min(self.num_vertices, disparity.size // PIXELS_PER_VERTEX))
+        counts = np.bincount(labels.ravel(), minlength=len(planes)).clip(min=1)
+        sums = [np.bincount(labels.ravel(), frame[..., channel].ravel(), len(planes)) for channel in range(3)]
+        colours = np.stack(sums, 1) / counts[:, None]
+        greys = colours.mean(1, keepdims=True)
+        normals = -planes / np.linalg.norm(planes, axis=1, keepdims=True).clip(min=1e-9)
+        light = 0.75 + 0.4 * (normals @ LIGHT)
+        painted = (0.65 * greys + 70 + self.saturation * (colours - greys)) * light[:, None]
+        return painted.clip(0, 255).astype(np.uint8)[labels]
 
 
 def _paint(triangles: NDArray[np.floating], size: tuple[int, ...]) -> Labels:

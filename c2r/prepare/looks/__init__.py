@@ -1,0 +1,1 @@
+"""Looks that are drawn on this machine, from a still and its depth."""
