@@ -30,7 +30,7 @@ class GenerationOptions:
         guidance_scale: Classifier-free guidance; 1 turns it off.
         shift: The shift of the noise levels. By default the model's, lowered if there are too few steps for it.
         seed: Decides the noise.
-        strength: How much of the adapters' effect is applied. At 0 the prior runs alone.
+        strength: How closely the input is followed. At 0 the prior runs alone. By default the model's, usually 1.
         control_range: The part of the steps that are controlled, from 0 (the first) to 1.
         mask: An image, or a video as long as the input. Control applies where it is white.
         reference: An image whose look (materials, light and colour) the video takes. It may show another scene.
@@ -47,7 +47,6 @@ class GenerationOptions:
         frames: The first and the last frame to generate, by the input's own frame numbers.
         into: An earlier take. The generated frames meet it at both ends, and the rest of it is kept.
         keep: A matte. Where it is white or opaque, the pixels of the input, or of `into`, are kept.
-        matte_layer: The pass of a multilayer EXR that `keep` and `mask` are read from.
         record: Store the prompt and the settings in the saved video.
     """
 
@@ -56,7 +55,7 @@ class GenerationOptions:
     guidance_scale: float | None = None
     shift: float | None = None
     seed: int = SEED
-    strength: float = 1.0
+    strength: float | None = None
     control_range: tuple[float, float] = (0.0, 1.0)
     mask: VideoSource | None = None
     reference: StillSource | None = None
@@ -74,11 +73,10 @@ class GenerationOptions:
     frames: tuple[int, int] | None = None
     into: VideoSource | None = None
     keep: VideoSource | None = None
-    matte_layer: str | None = None
 
     @property
     def is_controlled(self) -> bool:
-        return bool(self.control) and self.strength > 0
+        return bool(self.control) and self.strength != 0
 
     def __post_init__(self) -> None:
         if self.num_inference_steps is not None and not 1 <= self.num_inference_steps <= MAX_STEPS:
@@ -89,7 +87,7 @@ class GenerationOptions:
             raise UserError(f"The shift is {self.shift}; give 0.1 to 100, such as 5.")
         if not -(2**63) <= self.seed < 2**64:
             raise UserError(f"The seed is {self.seed}; give one that fits in 64 bits.")
-        if not 0 <= self.strength <= MAX_STRENGTH:
+        if not 0 <= (self.strength or 0) <= MAX_STRENGTH:
             raise UserError(f"The strength is {self.strength}; give 0 to {MAX_STRENGTH}, where 1 is as trained.")
         if not 0 <= self.control_range[0] < self.control_range[1] <= 1:
             raise UserError(

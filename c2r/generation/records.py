@@ -25,11 +25,11 @@ def model_record(name: str | os.PathLike[str], export: ModelExport, options: Loa
     """Describe a model, given as a folder or a hub id, without loading it."""
     return {
         "model": export.folder.resolve().name if export.folder == Path(name) else name,
-        "weights": _hash_files(export.folder / MANIFEST, export.folder / WEIGHTS),
+        "weights": hash_files(export.folder / MANIFEST, export.folder / WEIGHTS),
         "prior": export.prior.fingerprint,
         "preset": options.preset,
         "loras": [
-            dataclasses.asdict(lora) | {"source": Path(lora.source).name, "weights": _hash_files(lora.file())}
+            dataclasses.asdict(lora) | {"source": Path(lora.source).name, "weights": hash_files(lora.file())}
             for lora in options.loras
         ],
         "fp8": options.fp8,
@@ -72,10 +72,11 @@ def _describe_still(still: OpenVideo) -> dict[str, str | None]:
 def _hash_video(video: OpenVideo) -> str:
     if isinstance(video.source, np.ndarray):
         return hashlib.sha256(np.ascontiguousarray(video.source).data).hexdigest()[:16]
-    return _hash_files(*video.source.files) if isinstance(video.source, FrameFolder) else _hash_files(video.source)
+    return hash_files(*video.source.files) if isinstance(video.source, FrameFolder) else hash_files(video.source)
 
 
-def _hash_files(*paths: Path) -> str:
+def hash_files(*paths: Path) -> str:
+    """Identify these files by their content."""
     digest = hashlib.sha256()
     for path in paths:
         with path.open("rb") as file:

@@ -17,8 +17,8 @@ from c2r.cli.main import main
 from c2r.errors import UserError
 from c2r.models.control import ControlScale, apply_control
 from c2r.models.controlled import ClipShape
+from c2r.priors.sampling import Sampling
 from c2r.priors.wan import predecessor
-from c2r.priors.wan.prior import EvenEuler
 from c2r.runtime.tensors import to_uint8
 from tests import clips, tiny
 
@@ -110,7 +110,7 @@ def test_a_step_is_the_predecessors(root, released, pipeline):
 
 
 def test_guidance_is_apg_on_the_clean_estimate(pipeline, monkeypatch):
-    prior, sampling = pipeline.model.prior, EvenEuler(3, 10.0, "grey", shift=5.0, apg_momentum=-0.5)
+    prior, sampling = pipeline.model.prior, Sampling(3, 10.0, "grey", shift=5.0, sigmas=[1.0], apg_momentum=-0.5)
     text, negative, buffer = prior.encode_text(["a room"]), prior.encode_text(["grey"]), MomentumBuffer(-0.5)
     x = torch.randn(1, 4, 2, 4, 6, generator=torch.Generator().manual_seed(0))
     sigmas = [5 * u / (1 + 4 * u) for u in (1, 2 / 3, 1 / 3, 0)]

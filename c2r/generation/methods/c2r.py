@@ -34,8 +34,6 @@ class C2RMethod(Method):
         self.size_multiple = math.lcm(model.prior.shape.size_multiple, model.encoder.spec.cell)
         self.window_length, self.frames_per_latent = model.clip.num_frames, model.prior.shape.frames_per_latent
         self.blends_keyframes = model.adapters.still_settings is not None
-        if options.depth is not None or isinstance(options.control, str):
-            say_once("The Z pass and the kind of control are not used: a c2r model follows the picture itself.")
 
     @cached_property
     def text(self) -> Tensor:
@@ -93,7 +91,7 @@ class C2RMethod(Method):
             known = Stills.of([[(frame, image) for frame, image in ends if image is not None]], 2, pixels[0])
         if start is None and 0 in keyframes and prior.shape.known_frames == ("first",):  # other priors draw the frame
             start = keyframes[0][None, None]
-        strength = options.strength if options.is_controlled else 0.0
+        strength = (options.strength or 1.0) if options.is_controlled else 0.0
         scale = ControlScale(strength, options.control_range, to_unit(mask)[None] if mask.numel() else None)
         features = window.once(model.encoder, lambda: model.encoder.control_features(pixels))[None]
         return model.sample_floats(

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from diffusers import ContextParallelConfig, FlowMatchEulerDiscreteScheduler, WanPipeline
+from diffusers import ContextParallelConfig, WanPipeline
 from torch import Tensor, nn
 
 from c2r.priors.base import Prior, PriorShape
@@ -23,6 +23,7 @@ from c2r.priors.wan.conditioning import (
 )
 from c2r.priors.wan.guidance import projected_guidance
 from c2r.priors.wan.loras import add_loras
+from c2r.priors.wan.schedulers import fresh_scheduler, saved_shift, watch_estimates
 from c2r.runtime.offloading import offload_blocks, offload_layers
 from c2r.runtime.precision import full_precision
 from c2r.runtime.tensors import to_uint8, to_unit
@@ -30,10 +31,6 @@ from c2r.runtime.tensors import to_uint8, to_unit
 EXPERT_PARTS = ("transformer", "transformer_2")
 CACHED_TOKENS = 2**16
 """Of encoded prompts: 128 at Wan's length."""
-
-
-class EvenEuler(Sampling):
-    """Euler steps of equal length before the shift, which is what the four-step LoRA was trained on."""
 
 
 def wan_shape(expert: Any, num_experts: int, vae: Any, expand_timesteps: bool = False) -> PriorShape:
@@ -68,8 +65,7 @@ class WanPrior(Prior):
         parts = (getattr(pipeline, part) for part in EXPERT_PARTS)
         self.experts = {number: part for number, part in enumerate(parts) if part is not None}
         self.boundary: float | None = pipeline.config.boundary_ratio
-        self._shift_key = "flow_shift" if "flow_shift" in self.scheduler.config else "shift"  # UniPC's, or Euler's
-        self.shift = self.scheduler.config[self._shift_key]
+        self.shift = saved_shift(self.scheduler)
         # No prompt cache under FSDP: a cache hit on one rank would skip an all-gather and hang the others.
         cache = lru_cache(maxsize=0 if is_sharded else CACHED_TOKENS // text_length)
         self._encode_prompt = cache(self._encode_prompt_uncached)
@@ -122,13 +118,19 @@ class WanPrior(Prior):
     def _encode(self, video: Tensor) -> Tensor:
         mean, std = self._latent_statistics()
         with full_precision(video.device):
-            return (self.vae.encode(video).latent_dist.mode() - mean) * (1 / std)  # rounded as diffusers does
+            latents = self.vae.encode(video.to(self.vae.dtype)).latent_dist.mode()
+        return (latents.float() - mean) * (1 / std)  # rounded as diffusers does
+
+    def decode_video(self, latents: Tensor) -> Tensor:
+        return to_uint8(self._decode(latents))
 
     @torch.no_grad()
-    def decode_video(self, latents: Tensor) -> Tensor:
-        mean, std = self._latent_statistics()
+    def _decode(self, latents: Tensor) -> Tensor:
+        """Return floats in [0, 1], rounded as diffusers' pipelines do."""
+        mean, std = self._latent_statistics().to(self.vae.dtype)
         with full_precision(latents.device):
-            return to_uint8(self.vae.decode(latents.float() * std + mean).sample.transpose(1, 2) / 2 + 0.5)
+            video = self.vae.decode(latents.to(self.vae.dtype) / (1 / std) + mean, return_dict=False)[0]
+        return (video.transpose(1, 2).float() * 0.5 + 0.5).clamp(0, 1)
 
     def _latent_statistics(self) -> Tensor:
         config = self.vae.config
@@ -164,26 +166,44 @@ class WanPrior(Prior):
         kept: Tensor | None = None,
         on_preview: Callable[[Tensor], None] | None = None,
     ) -> Tensor:
-        noise = self.pipeline.prepare_latents(
-            len(text), self.shape.latent_channels, size[1], size[0], num_frames, torch.float32, self.device, generator
-        )
-        self.pipeline.scheduler = self._scheduler(sampling)
-        with_known = KnownLatents(self, noise, start, kept, sampling.max_overlap_noise)
-        noisy = with_known(noise, 1.0)
+        noise = self._noise(len(text), size, num_frames, generator)
+        self.pipeline.scheduler = fresh_scheduler(self.scheduler, sampling, generator)
+        known = KnownLatents(self, noise, start, kept, sampling.max_overlap_noise)
+        latents = self._denoise(text, known(noise, 1.0), size, num_frames, sampling, known, on_step, on_preview)
+        return self._decode(latents)
 
-        def after_step(pipeline: WanPipeline, step: int, _: Tensor, state: dict[str, Tensor]) -> dict[str, Tensor]:
-            nonlocal noisy
-            on_step((step + 1) / sampling.num_inference_steps)
-            before, after = pipeline.scheduler.sigmas[step : step + 2].tolist()
-            if on_preview:  # the step, carried on to no noise
-                on_preview(self.decode_video(torch.lerp(noisy, state["latents"], before / (before - after))[:, :, :1]))
-            noisy = with_known(state["latents"], after)
-            return {"latents": noisy}
+    def _noise(
+        self, batch: int, size: tuple[int, int], num_frames: int, generator: torch.Generator | list[torch.Generator]
+    ) -> Tensor:
+        return self.pipeline.prepare_latents(
+            batch, self.shape.latent_channels, size[1], size[0], num_frames, torch.float32, self.device, generator
+        )
+
+    def _denoise(
+        self,
+        text: Tensor,
+        latents: Tensor,
+        size: tuple[int, int],
+        num_frames: int,
+        sampling: Sampling,
+        constrain: Callable[[Tensor, float], Tensor],
+        on_step: Callable[[float], None],
+        on_preview: Callable[[Tensor], None] | None,
+        **arguments: Any,
+    ) -> Tensor:
+        """Run the stock pipeline, whose scheduler must be fresh. `constrain` gets latents and their noise level."""
+        scheduler = self.pipeline.scheduler
+        if on_preview:
+            watch_estimates(scheduler, lambda clean: on_preview(self.decode_video(clean[:, :, :1])))
+
+        def after_step(_pipeline: Any, step: int, _: Tensor, state: dict[str, Tensor]) -> dict[str, Tensor]:
+            on_step((step + 1) / len(scheduler.timesteps))
+            return {"latents": constrain(state["latents"], float(scheduler.sigmas[step + 1]))}
 
         is_guided = sampling.guidance_scale > 1
         guidance: Any = nullcontext()
         if is_guided and sampling.apg_momentum is not None:
-            guidance = projected_guidance(self.experts.values(), self.pipeline.scheduler, sampling.apg_momentum)
+            guidance = projected_guidance(self.experts.values(), scheduler, sampling.apg_momentum)
         with full_precision(self.device), guidance:
             return self.pipeline(
                 prompt_embeds=text,
@@ -194,17 +214,11 @@ class WanPrior(Prior):
                 num_inference_steps=sampling.num_inference_steps,
                 guidance_scale=sampling.guidance_scale,
                 guidance_scale_2=None if self.boundary is None else sampling.guidance_scale_2,
-                latents=noisy,
+                latents=latents,
                 callback_on_step_end=after_step,
-                output_type="pt",
+                output_type="latent",
+                **arguments,
             ).frames
-
-    def _scheduler(self, sampling: Sampling) -> Any:
-        if isinstance(sampling, EvenEuler):
-            scheduler = FlowMatchEulerDiscreteScheduler(shift=sampling.shift)
-            scheduler.sigma_min = 1 / sampling.num_inference_steps  # otherwise the last step would start almost clean
-            return scheduler
-        return self.scheduler.from_config(self.scheduler.config, **{self._shift_key: sampling.shift or self.shift})
 
     def add_loras(self, loras: Sequence[Lora]) -> None:
         add_loras(self.experts, loras)

@@ -19,7 +19,7 @@ from c2r.exports.format import verify_weights
 from c2r.priors.base import ENCODER_FOLDERS, INDEX, PriorSource
 from c2r.priors.sampling import EXPERT_NAMES, Lora, Sampling
 from c2r.priors.wan.empty import PUBLISHED, UMT5_XXL, WanConfigs, empty_expert, empty_wan, vae_class
-from c2r.priors.wan.prior import EXPERT_PARTS, EvenEuler, WanPrior, wan_shape
+from c2r.priors.wan.prior import EXPERT_PARTS, WanPrior, wan_shape
 from c2r.runtime.blocks import shard
 from c2r.runtime.hub import download, remote_tensor
 from c2r.runtime.offloading import offload_layers
@@ -106,7 +106,7 @@ class WanSource(PriorSource):
         if any((self.index | vars(self.shape)).get(key) != value for key, value in T2V_A14B.items()):
             raise UserError(f"The lightning preset is for Wan 2.2 T2V-A14B, which {self.name} is not; leave it out.")
         loras = [Lora(f"{LIGHTNING_LORAS}/{expert}_model.safetensors", expert=expert) for expert in EXPERT_NAMES]
-        return EvenEuler(num_inference_steps=4, guidance_scale=1.0, shift=5.0), loras
+        return Sampling(4, 1.0, shift=5.0, sigmas=[1.0, 0.75, 0.5, 0.25]), loras
 
     def copy(
         self, folder: Path, copy_file: Callable[[str, str], Any] = shutil.copyfile, without_experts: bool = False
