@@ -1,5 +1,5 @@
 """`python -m c2r`, which is how torchrun starts it."""
 
-from c2r.cli.main import main
+from c2r.cli.startup import run
 
-raise SystemExit(main())
+run()
