@@ -85,11 +85,3 @@ class PairRecipe(FootageRecipe):
         if twins:
             fingerprint = signature(excerpt.frames) if "duplicates" in self.drop else None
             yield Packed(excerpt.source.scene, pack_pair(real, twins, **excerpt.origin), fingerprint)
-
-
-def __getattr__(name: str) -> Any:  # until the entry point moves
-    if name != "FilterPairRecipe":
-        raise AttributeError(name)
-    from c2r.prepare.looks.recipe import FilterPairRecipe
-
-    return FilterPairRecipe

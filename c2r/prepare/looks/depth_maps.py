@@ -1,4 +1,4 @@
-"""Inverse depth (disparity) without a model: read from a file, or guessed from the picture."""
+"""Inverse depth (disparity) for the looks: a model's, sharpened; a guess from the picture; or a file's."""
 
 from pathlib import Path
 
@@ -7,23 +7,29 @@ import numpy as np
 from scipy.ndimage import distance_transform_edt, find_objects
 
 from c2r.media.frames import Frame
-from c2r.prepare.editors.facets import Plane
-from c2r.prepare.editors.filters import FilterLook
+from c2r.prepare.editors.facets import Labels, Plane
 from c2r.prepare.engine.jobs import Skip
 from c2r.prepare.looks.surface import spread_regions
 
-_REGIONS = FilterLook(detail=0.05, num_shades=4, chroma_step=32, saturation=1.2)
+RAMP = 0.007
+"""Half the width of a soft silhouette, as a share of the shorter side."""
+
+
+def sharpened(disparity: Plane) -> Plane:
+    """Turn the ramps that a depth model draws across silhouettes into steps. A ramp would be shaded as a wall."""
+    window = np.ones((2 * max(1, round(RAMP * min(disparity.shape))) + 1,) * 2, np.uint8)
+    near, far = cv2.dilate(disparity, window), cv2.erode(disparity, window)
+    is_ramp = near - far > 0.06 * near + 0.02 * disparity.max()
+    return np.where(is_ramp, np.where(near - disparity < disparity - far, near, far), disparity)
 
 
 def guess_disparity(frame: Frame) -> Plane:
-    """Stand each region of one colour upright on a floor, where its lowest pixel is, and round it like a cushion.
+    """Stand each region of the picture upright on a floor, where its lowest pixel is, and round it like a cushion.
 
     The shapes are the picture's, but their depths are made up.
     """
     height, width = frame.shape[:2]
-    colours = _REGIONS(frame).astype(np.float32) @ np.float32([65536, 256, 1])
-    is_inner = cv2.erode(colours, np.ones((2, 2))) == cv2.dilate(colours, np.ones((2, 2)))
-    labels = spread_regions(cv2.connectedComponents(is_inner.astype(np.uint8), connectivity=4)[1], 0.004 * colours.size)
+    labels = _regions(frame)
     floor = np.linspace(0.15, 1, height, dtype=np.float32)[:, None].repeat(width, 1)
     disparity = floor.copy()
     for number, (rows, columns) in enumerate(find_objects(labels + 1)):
@@ -36,6 +42,17 @@ def guess_disparity(frame: Frame) -> Plane:
             bulge = np.sqrt(inset * (2 * inset.max() - inset)) / width
             disparity[region] = floor[rows.stop - 1, 0] * (1.05 + bulge)
     return disparity
+
+
+def _regions(frame: Frame) -> Labels:
+    """Grow the picture's even patches until they meet, which they do on its edges."""
+    side = min(frame.shape[:2])
+    even = cv2.medianBlur(frame, max(3, int(0.05 * side) | 1))
+    lab = cv2.GaussianBlur(cv2.cvtColor(even, cv2.COLOR_RGB2Lab) * np.float32([1, 2, 2]), (0, 0), 0.012 * side)
+    steepness = np.sqrt(np.square(np.gradient(lab, axis=(0, 1))).sum((0, -1)))
+    is_even = steepness <= np.percentile(steepness, 55)
+    seeds = cv2.connectedComponents(is_even.astype(np.uint8), connectivity=4)[1]
+    return spread_regions(cv2.watershed(even, np.int32(seeds)).clip(min=0), 0.004 * steepness.size)
 
 
 def read_disparity(path: Path, holds: str) -> Plane:

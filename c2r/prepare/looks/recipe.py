@@ -18,7 +18,7 @@ from c2r.prepare.engine.jobs import Plan, Skip
 from c2r.prepare.footage.excerpts import Excerpt
 from c2r.prepare.footage.sources import SearchResult, Source
 from c2r.prepare.looks.catalogue import DEFAULT_LOOKS, FACETED_LOOKS, LOOKS, Look, build_look, needs_depth
-from c2r.prepare.looks.depth_maps import guess_disparity, read_disparity
+from c2r.prepare.looks.depth_maps import guess_disparity, read_disparity, sharpened
 from c2r.prepare.pairs import PairRecipe
 
 GUESS = "guess"
@@ -79,7 +79,8 @@ class LookPairRecipe(PairRecipe):
             from c2r.models.depth import DepthEstimator  # transformers takes seconds to import
             from c2r.prepare.engine.devices import use_device
 
-            self.estimate = DepthEstimator(self.depth_model, use_device(part))
+            model = DepthEstimator(self.depth_model, use_device(part))
+            self.estimate = lambda frame: sharpened(model(frame))
         return True
 
     def edit(self, still: Excerpt, look: str) -> Frame:

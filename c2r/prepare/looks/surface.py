@@ -47,9 +47,11 @@ class Surface:
         """(height, width, 3), in units of the foreground's distance."""
         return np.dstack([self.x, self.y, np.ones_like(self.x)]) / np.maximum(self.disparity, BACKGROUND)[..., None]
 
-    def edges(self, convex: bool) -> Mask:
-        """Mark silhouettes and concave creases, which part one object from the next, and perhaps convex creases."""
-        reach = max(1, self.radius // 2)
+    def edges(self, reach: int, convex: bool) -> Mask:
+        """Mark silhouettes and concave creases, which part one object from the next, and perhaps convex creases.
+
+        Pixels `reach` apart are compared. A longer reach finds softer edges, and marks them more thickly.
+        """
         marked = np.zeros(self.disparity.shape, bool)
         for axis in (0, 1):
             disparity, normals = (np.moveaxis(values, axis, 0) for values in (self.disparity, self.normals))
@@ -68,7 +70,7 @@ class Surface:
     def objects(self) -> Labels:
         """Number the regions that silhouettes and concave creases enclose."""
         width = 2 * self.radius  # walls this thick close the gaps in the edges
-        walls = cv2.dilate(self.edges(convex=False).astype(np.uint8), np.ones((width, width), np.uint8))
+        walls = cv2.dilate(self.edges(self.radius, convex=False).astype(np.uint8), np.ones((width, width), np.uint8))
         return spread_regions(cv2.connectedComponents(1 - walls, connectivity=4)[1], (0.03 * self.side) ** 2)
 
 

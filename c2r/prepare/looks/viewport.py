@@ -67,7 +67,8 @@ def _object_colours(surface: Surface, saturation: float) -> Plane:
 
 def _outlines(surface: Surface, width: float) -> Plane:
     """Return the ink's cover of each pixel, for lines of `width` pixels."""
-    distance = cv2.distanceTransform((~surface.edges(convex=True)).astype(np.uint8), cv2.DIST_L2, 3)
+    edges = surface.edges(max(1, round(surface.side / 300)), convex=True)
+    distance = cv2.distanceTransform((~edges).astype(np.uint8), cv2.DIST_L2, 3)
     return np.clip((max(width, 1) + 1) / 2 - distance, 0, 1).astype(np.float32)
 
 

@@ -1,1 +1,0 @@
-from c2r.prepare.looks.recipe import GeometryPairRecipe  # noqa
