@@ -1,4 +1,4 @@
-"""FSDP, activation checkpointing and compiling, each applied to a network's repeated blocks."""
+"""FSDP and activation checkpointing, each applied to a network's repeated blocks."""
 
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
@@ -44,13 +44,6 @@ def saved_on_cpu() -> saved_tensors_hooks:
     return saved_tensors_hooks(
         lambda x: (x.to("cpu", non_blocking=True), x.device), lambda saved: saved[0].to(saved[1], non_blocking=True)
     )
-
-
-def compile_blocks(blocks: Iterable[nn.Module]) -> None:
-    """Compile each block's body, leaving its hooks outside. Blocks of one class share the work of compiling."""
-    torch.compiler.config.recompile_limit = 32  # one class serves training, validation, previews and a frozen copy
-    for block in blocks:
-        block.forward = torch.compile(block.forward, dynamic=False)
 
 
 def is_compiled(module: nn.Module) -> bool:

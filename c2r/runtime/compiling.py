@@ -1,0 +1,41 @@
+"""The speed switch, `compile`, for training and generation: compiled blocks, on the quickest attention kernel."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from importlib.util import find_spec
+
+import torch
+from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+MIN_BLOCK_PARAMETERS = 5e6
+"""DINO-L's blocks have 13M, and Wan 1.3B's 46M. Smaller ones would not win back the time that compiling takes."""
+ATTENTION_KERNELS = [
+    SDPBackend.CUDNN_ATTENTION,
+    SDPBackend.FLASH_ATTENTION,
+    SDPBackend.EFFICIENT_ATTENTION,
+    SDPBackend.MATH,
+]
+"""The first that supports a call runs it."""
+
+
+def should_compile(switch: bool | None, blocks: Iterable[nn.Module], device: torch.device) -> bool:
+    """Resolve the switch. Unset, it is on for large blocks on a CUDA GPU, if Triton can build kernels there."""
+    if switch is not None:
+        return switch
+    if device.type != "cuda" or torch.cuda.get_device_capability(device) < (8, 0) or not find_spec("triton"):
+        return False
+    has_compiler = any(map(shutil.which, (os.environ.get("CC", "gcc"), "clang")))
+    return has_compiler and any(sum(map(torch.numel, block.parameters())) > MIN_BLOCK_PARAMETERS for block in blocks)
+
+
+def compile_blocks(blocks: Iterable[nn.Module], dynamic: bool = False) -> None:
+    """Compile each block's body, leaving its hooks outside. Blocks of one class share the work of compiling.
+
+    With `dynamic`, one kernel serves every number of tokens, and so every size of video and every last window.
+    """
+    torch.compiler.config.recompile_limit = 32  # one class serves training, validation, previews and a frozen copy
+    for block in blocks:
+        compiled = torch.compile(block.forward, dynamic=dynamic)
+        block.forward = sdpa_kernel(ATTENTION_KERNELS, set_priority=True)(compiled)
