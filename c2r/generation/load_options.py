@@ -1,21 +1,28 @@
-"""Load an export for generating: check all that is cheap to check, and only then read the prior."""
+"""Load a model for generating: check all that is cheap to check, and only then read the prior."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import torch
 import torch.distributed as dist
+from torch import nn
 
 from c2r.console import say
 from c2r.errors import UserError
-from c2r.exports.format import locate_export
-from c2r.exports.model import ModelExport
+from c2r.generation.methods.opening import OpenModel, open_model
+from c2r.generation.methods.published import DEFAULT_MODEL, DEPTH_MODEL
+from c2r.generation.methods.standalone import StandaloneModel
 from c2r.generation.presets import STEPS
+from c2r.models.adapters import Adapters
 from c2r.models.control import NO_CONTEXT_PARALLEL, attach_loras
 from c2r.models.controlled import ControlledModel
 from c2r.priors.base import Prior
 from c2r.priors.sampling import Lora
+from c2r.priors.standalone import StandalonePrior, StandaloneSettings
+from c2r.runtime.blocks import blocks_of
 from c2r.runtime.memory import MemoryEstimate, weight_bytes
 from c2r.runtime.placement import Placement
 from c2r.runtime.precision import best_device, free_memory, frozen_dtype
@@ -30,7 +37,8 @@ class LoadOptions:
 
     Args:
         prior: Where its prior is now, if not where it was in training. Another prior is refused.
-        device: By default, a CUDA GPU if there is one.
+            For `editto`, a copy of VACE 14B.
+        device: By default, a CUDA GPU if there is one. A large published model runs on the CPU only if that is named.
         dtype: The prior's. By default bf16 on a GPU that has it, and fp32 elsewhere.
         preset: `paper`, `fast` or `lightning`, in place of the model's own sampling.
         loras: LoRAs for the prior, which stack.
@@ -38,6 +46,8 @@ class LoadOptions:
         fp8: Store the experts' weights in 8 bits.
         context_parallel: Share each window among the ranks of torch's process group. All must make the same calls.
         allow_other_prior: Accept a prior of the same shape with other weights, such as a fine-tune.
+        depth_model: The hub id or folder of the model that estimates VACE's depth control.
+        size: The largest width and height that will be generated, for choosing the offload. By default, the model's.
     """
 
     prior: str | None = None
@@ -49,30 +59,50 @@ class LoadOptions:
     fp8: bool = False
     context_parallel: bool = False
     allow_other_prior: bool = False
+    depth_model: str = DEPTH_MODEL
+    size: tuple[int, int] | None = None
 
-    def open(self, model: str | os.PathLike[str]) -> ModelExport:
-        """Find and check an export, given its folder or hub id. Nothing large is loaded."""
+    def open(self, model: str | os.PathLike[str] | None = None) -> OpenModel:
+        """Find and check a model, given its short name, folder or hub id. Nothing large is loaded."""
         if self.preset not in (None, "lightning", *STEPS):
             raise UserError(f"There is no preset '{self.preset}'; choose paper, fast or lightning.")
-        export = ModelExport(locate_export(model), self.prior, self.allow_other_prior)
+        opened = open_model(DEFAULT_MODEL if model is None else model, self)
         if self.preset == "lightning":
-            export.sampling = replace(export.prior.distilled()[0], size=export.sampling.size)
-        return export
+            sampling, loras = opened.prior.distilled()
+            opened.sampling, opened.loras = replace(sampling, size=opened.sampling.size), (*opened.loras, *loras)
+        return opened
 
-    def load(self, export: ModelExport) -> ControlledModel:
+    def load(self, opened: OpenModel) -> ControlledModel | StandaloneModel:
         """Load its networks."""
-        if self.context_parallel and (export.manifest["num_reinjections"] or export.stills):
+        own, sampling = opened.own, opened.sampling
+        if isinstance(own, StandaloneSettings):
+            prior = self._load_prior(opened, own.size, own.num_frames, own.text_length)
+            return StandaloneModel(cast(StandalonePrior, prior), own, sampling, self.depth_model)
+        if self.context_parallel and (own.manifest["num_reinjections"] or own.stills):
             raise UserError(NO_CONTEXT_PARALLEL)
-        source, clip, sampling = export.prior, export.clip, export.sampling
-        loras = [*(source.distilled()[1] if self.preset == "lightning" else ()), *self.loras]
+        encoder, adapters = own.networks()
+        num_stills = own.stills.num_places if own.stills else 0
+        size, num_frames = sampling.size or own.clip.size, own.clip.num_frames
+        num_frames += num_stills * opened.prior.shape.frames_per_latent
+        prior = self._load_prior(opened, size, num_frames, own.text_length, encoder, adapters)
+        return ControlledModel(encoder.to(prior.device), prior, adapters.to(prior.device), own.clip, sampling)
+
+    def _load_prior(
+        self,
+        opened: OpenModel,
+        size: tuple[int, int],
+        num_frames: int,
+        text_length: int,
+        encoder: nn.Module | None = None,
+        adapters: Adapters | None = None,
+    ) -> Prior:
+        """Place the video model of any method, give it its LoRAs, and offload it as windows of this shape need."""
+        source, loras = opened.prior, [*opened.loras, *self.loras]
         others = sum(lora.file().stat().st_size * len(lora.experts(source.shape.num_experts)) for lora in loras)
-        encoder, adapters = export.networks()
-        device = best_device(self.device)
-        dtype, others = self.dtype or frozen_dtype(device), others + weight_bytes(encoder, adapters)
-        num_frames = (
-            clip.num_frames + (export.stills.num_places if export.stills else 0) * source.shape.frames_per_latent
-        )
-        memory = estimate_memory(source.empty(dtype), sampling.size or clip.size, num_frames, self.fp8, others)
+        others += weight_bytes(*filter(None, (encoder, adapters)))
+        device = self._device()
+        dtype = self.dtype or frozen_dtype(device)
+        memory = estimate_memory(source.empty(dtype), self.size or size, num_frames, self.fp8, others)
         offload, tile_vae = memory.choose_offload(free := self._free(device), self.offload)
         if device.type == "cuda":
             sizes = f"about {memory.peak(offload, tile_vae) / 1e9:.0f} of {free / 1e9:.0f} GB free"
@@ -80,15 +110,26 @@ class LoadOptions:
                 sizes += f", and {memory.main_memory / 1e9:.0f} GB of main memory"
             say(f"Offload: {offload}{', with the VAE tiled' * tile_vae}; {sizes}.")
         fits = offload == "none" and not (self.fp8 or tile_vae)
-        prior = source.load(Placement(device if fits else torch.device("cpu"), dtype), export.text_length)
+        prior = source.load(Placement(device if fits else torch.device("cpu"), dtype), text_length)
         if loras:
             prior.add_loras(loras)
-        attach_loras(prior, adapters)
+        if adapters:
+            attach_loras(prior, adapters)
         if self.context_parallel:
             prior.enable_context_parallel()
         if not fits:
             prior.offload(device, offload, tile_vae, self.fp8)
-        return ControlledModel(encoder.to(device), prior, adapters.to(device), clip, sampling)
+        return prior
+
+    def _device(self) -> torch.device:
+        """A GPU that is named by number becomes the current one, on which diffusers makes its offloading streams."""
+        number = None if self.device is None else torch.device(self.device).index
+        if number is not None and 0 < (count := torch.cuda.device_count()) <= number:
+            raise UserError(f"There is no {self.device}; give cuda:0 to cuda:{count - 1}.")
+        device = best_device(self.device)
+        if device.type == "cuda" and number is not None:
+            torch.cuda.set_device(device)
+        return device
 
     def _free(self, device: torch.device) -> float:
         """Ranks that share a window must decode it alike, so they go by the one with the least."""
@@ -100,15 +141,22 @@ class LoadOptions:
         return free.item()
 
 
+def parse_lora(text: str, expert: str | None = None) -> Lora:
+    """Parse `FILE` or `FILE:SCALE`."""
+    match = re.fullmatch(r"(.+):(-?\d*\.?\d+)", text)
+    return Lora(match[1], float(match[2]), expert) if match else Lora(text, expert=expert)
+
+
 def estimate_memory(prior: Prior, size: tuple[int, int], num_frames: int, fp8: bool, others: float) -> MemoryEstimate:
     """Estimate one window, given a prior on the meta device and the bytes of the other networks."""
     shape, expert = prior.shape, prior.experts[0]
     itemsize = max(expert.parameters(), key=torch.numel).itemsize
-    per_token = ACTIVATIONS_PER_WIDTH * shape.width + ACTIVATIONS_PER_FFN * shape.ffn_width
+    num_hints = max(0, len(blocks_of(expert)) - shape.num_blocks)  # VACE keeps the output of each control block
+    per_token = (ACTIVATIONS_PER_WIDTH + num_hints) * shape.width + ACTIVATIONS_PER_FFN * shape.ffn_width
     return MemoryEstimate(
         expert=weight_bytes(expert) * (1.02 / itemsize if fp8 else 1),  # a few layers are not cast
         num_experts=shape.num_experts,
-        num_blocks=shape.num_blocks,
+        num_blocks=shape.num_blocks + num_hints,
         text_encoder=weight_bytes(prior.text_encoder),
         resident=weight_bytes(prior.vae) + others,
         denoising=shape.num_tokens(size, num_frames) * per_token * itemsize,

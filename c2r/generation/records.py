@@ -3,38 +3,17 @@
 Videos are passed around, so a record holds names and hashes, and no paths.
 """
 
-import dataclasses
 import hashlib
-import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from c2r.exports.format import MANIFEST, WEIGHTS
-from c2r.exports.model import ModelExport
 from c2r.generation.inputs import CoarseInput
-from c2r.generation.load_options import LoadOptions
 from c2r.generation.options import GenerationOptions
 from c2r.media.sequences import FrameFolder
 from c2r.media.video import OpenVideo
 from c2r.priors.sampling import Sampling
-
-
-def model_record(name: str | os.PathLike[str], export: ModelExport, options: LoadOptions) -> dict[str, Any]:
-    """Describe a model, given as a folder or a hub id, without loading it."""
-    return {
-        "model": export.folder.resolve().name if export.folder == Path(name) else name,
-        "weights": hash_files(export.folder / MANIFEST, export.folder / WEIGHTS),
-        "prior": export.prior.fingerprint,
-        "preset": options.preset,
-        "loras": [
-            dataclasses.asdict(lora) | {"source": Path(lora.source).name, "weights": hash_files(lora.file())}
-            for lora in options.loras
-        ],
-        "fp8": options.fp8,
-        "dtype": options.dtype and str(options.dtype),
-    }
 
 
 def video_record(coarse: CoarseInput, prompt: str, options: GenerationOptions, sampling: Sampling) -> dict[str, Any]:
@@ -62,7 +41,12 @@ def differences(stored: dict[str, Any], expected: dict[str, Any]) -> list[str]:
 
 def _without_names(record: dict[str, Any]) -> dict[str, Any]:
     keyframes = {frame: still["hash"] for frame, still in (record.get("keyframes") or {}).items()}
-    return record | {"model": None, "reference": (record.get("reference") or {}).get("hash"), "keyframes": keyframes}
+    return record | {
+        "model": None,
+        "method": None,
+        "reference": (record.get("reference") or {}).get("hash"),
+        "keyframes": keyframes,
+    }
 
 
 def _describe_still(still: OpenVideo) -> dict[str, str | None]:

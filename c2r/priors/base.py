@@ -220,11 +220,11 @@ class PriorSource(Protocol):
         raise UserError(f"There is no lightning preset for {self.name}; leave it out.")
 
 
-def open_prior(name: str, use_checksums: bool = True) -> PriorSource:
-    """Open a folder or a hub id, of which only the configs are downloaded."""
+def open_prior(name: str, use_checksums: bool = True, group: str = "priors") -> PriorSource:
+    """Open a folder or a hub id, of which only the configs are downloaded. `group` is that of its entry point."""
     with loading(name):
         folder = Path(name) if Path(name).is_dir() else download(name, ["*.json", "tokenizer/*"])
         kind = json.loads((folder / INDEX).read_bytes()).get("_class_name")
-    if kind not in (kinds := plugin_names("priors")):
+    if kind not in (kinds := plugin_names(group)):
         raise UserError(f"{name} is a {kind}; give a {' or '.join(kinds)}.")
-    return load_plugin("priors", kind)(name, folder, use_checksums)
+    return load_plugin(group, kind)(name, folder, use_checksums)

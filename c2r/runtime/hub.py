@@ -2,11 +2,12 @@
 
 import json
 import shutil
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from huggingface_hub import cached_assets_path, constants, get_session, hf_hub_url, snapshot_download
-from huggingface_hub.errors import DryRunError
+from huggingface_hub import cached_assets_path, constants, get_session, hf_hub_url, model_info, snapshot_download
+from huggingface_hub.errors import DryRunError, HfHubHTTPError
 from huggingface_hub.utils import build_hf_headers, disable_progress_bars, hf_raise_for_status
 from safetensors.torch import load_file
 from torch import Tensor
@@ -15,13 +16,21 @@ from c2r.console import say
 from c2r.errors import UserError
 from c2r.files import staged
 
-LARGE_DOWNLOAD = 1e9
+LARGE_DOWNLOAD = 5e7
 VARIANTS = ("*.*.safetensors", "*.index.*.json", "*.bin.index.json")
 """Other copies of the same weights, such as `model.fp16.safetensors`."""
 
+_announced: set[str] = set()
+"""Files in the cache. A model is announced whole, and then downloaded in parts."""
 
-def announce_download(repository: str, patterns: list[str], revision: str | None = None) -> None:
-    """State the size of the files that are not cached yet, if it is large, and refuse them if the disk is too small."""
+
+def announce_download(
+    repository: str, patterns: list[str], revision: str | None = None, licence: str | None = None
+) -> None:
+    """State the size and the licence of files that are not cached yet, if large. Refuse them if the disk is too small.
+
+    `licence` defaults to the one on the repository's card.
+    """
     if Path(repository).is_dir():
         return
     try:
@@ -31,7 +40,8 @@ def announce_download(repository: str, patterns: list[str], revision: str | None
             )
     except DryRunError:  # offline or refused: the download itself then uses the cache, or says why it cannot
         return
-    size, cache = sum(file.file_size or 0 for file in files if file.will_download), Path(constants.HF_HUB_CACHE)
+    sizes = {file.local_path: file.file_size or 0 for file in files if file.will_download}
+    size, cache = sum(sizes.values()), Path(constants.HF_HUB_CACHE)
     if size < LARGE_DOWNLOAD:
         return
     cache.mkdir(parents=True, exist_ok=True)
@@ -40,7 +50,19 @@ def announce_download(repository: str, patterns: list[str], revision: str | None
             f"{repository} needs {size / 1e9:.1f} GB more in {cache}, which has {free / 1e9:.1f} GB free; "
             "make room, or set HF_HOME to a folder on a larger disk."
         )
-    say(f"Downloading {size / 1e9:.1f} GB of {repository} to {cache} ({free / 1e9:.0f} GB free).")
+    if not _announced.issuperset(sizes):
+        _announced.update(sizes)
+        licence = licence or _licence_on_card(repository) or "not stated"
+        place = f"{cache} ({free / 1e9:.0f} GB free)"
+        say(f"Downloading {size / 1e9:.1f} GB of {repository} to {place}. Licence: {licence}.")
+
+
+def _licence_on_card(repository: str) -> str | None:
+    """A mirror may serve files and no cards."""
+    with suppress(HfHubHTTPError):
+        card = model_info(repository).card_data
+        return card and (card.get("license_name") or card.get("license"))
+    return None
 
 
 def download(repository: str, patterns: list[str], revision: str | None = None) -> Path:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from c2r.cli.generate.job_stills import StillChooser
 from c2r.cli.generate.jobs import Job, folder_jobs, prompt_of, shared_outputs, single_job
@@ -25,7 +25,7 @@ from c2r.media.captions import Captions
 from c2r.media.outputs import check_output, count_frames, file_ids, read_record, require_generated, require_not_input
 
 if TYPE_CHECKING:
-    from c2r.exports.model import ModelExport
+    from c2r.generation.methods.opening import OpenModel
     from c2r.generation.pipeline import C2RPipeline
 
 OVERWRITE = "choose another output or add --overwrite"
@@ -60,7 +60,7 @@ def _generate_one(job: Job, args: Namespace, options: GenerationOptions, rank: i
     elif args.prompts:
         say(f"{args.prompts} is not used: for one video, --prompt wins.")
     videos = [] if args.ignore_stills else [job.source]
-    stills = StillChooser(videos, options, captions, lambda: open_model(args)[0], command_wins=True)
+    stills = StillChooser(videos, options, captions, lambda: open_model(args).info, command_wins=True)
     options, coarse = stills.checked(job.source)
     if captions:
         prompt = prompt_of(job, captions, None)
@@ -85,7 +85,7 @@ def _generate_folder(jobs: list[Job], args: Namespace, options: GenerationOption
     captions = Captions(sources, args.video, args.prompts, () if args.ignore_stills else COLUMNS)
     # Expected records need only the manifest, so a finished folder never loads the weights.
     opened = cache(partial(open_model, args))
-    stills = StillChooser([] if args.ignore_stills else sources, options, captions, lambda: opened()[0])
+    stills = StillChooser([] if args.ignore_stills else sources, options, captions, lambda: opened().info)
     images: set[Path] = set()
     for source in sources:
         with suppress(UserError):  # a faulty row fails its own video, below
@@ -102,7 +102,7 @@ def _generate_folder(jobs: list[Job], args: Namespace, options: GenerationOption
         say(f"Rank {rank} of {num_ranks} takes {len(jobs)} of the {len(sources)} videos.")
 
     if images or any(job.output.exists() for job in jobs):
-        opened()  # outside the loop, so that a broken model fails the run and not each video
+        _ = opened().record  # outside the loop, so that a broken model fails the run and not each video
 
     def outputs_to_write(job: Job, options: GenerationOptions) -> dict[Path, bool]:
         """Map each of a job's outputs that must be written to whether it replaces one."""
@@ -113,7 +113,7 @@ def _generate_folder(jobs: list[Job], args: Namespace, options: GenerationOption
             require_not_input(path, inputs)
             require_generated(path)
         if (record := read_record(job.output)) and not args.overwrite:
-            _require_current(job, prompt, options, *opened())
+            _require_current(job, prompt, options, opened())
             todo = [job.comparison] if job.compare and read_record(job.comparison) != comparison_record(record) else []
         for path in todo:
             check_output(path, inputs)
@@ -150,19 +150,17 @@ def _write(pipeline: "C2RPipeline", job: Job, prompt: str, options: GenerationOp
         print(job.comparison, flush=True)
 
 
-def _require_current(
-    job: Job, prompt: str, options: GenerationOptions, export: "ModelExport", model: dict[str, Any]
-) -> None:
+def _require_current(job: Job, prompt: str, options: GenerationOptions, model: "OpenModel") -> None:
     """Refuse an existing output whose record or frame count differs from what this job would generate."""
-    from c2r.generation.presets import choose_sampling
     from c2r.generation.records import differences, video_record
 
     fix = f"remove it, {OVERWRITE}"
-    coarse = CoarseInput(job.source, options, export.clip.fps)
-    sampling = choose_sampling(export.sampling, model["preset"], options)
+    options = model.info.complete(options)
+    coarse = CoarseInput(job.source, options, model.info.fps)
+    expected = video_record(coarse, prompt, options, model.info.sampling(options)) | model.record
     if not options.record:
         raise UserError(f"{job.output} holds a record, which --no-record leaves out; {fix}.")
-    if changed := differences(read_record(job.output), video_record(coarse, prompt, options, sampling) | model):
+    if changed := differences(read_record(job.output), expected):
         raise UserError(f"{job.output} is out of date: its record differs in {', '.join(changed)}; {fix}.")
     if (count := count_frames(job.output)) != coarse.num_frames:
         raise UserError(f"{job.output} has {count} of its {coarse.num_frames} frames; {fix}.")

@@ -13,7 +13,7 @@ from c2r.generation.options import GenerationOptions
 from c2r.media.captions import Captions
 
 if TYPE_CHECKING:
-    from c2r.exports.model import ModelExport
+    from c2r.generation.methods.info import ModelInfo
 
 PLACEHOLDER_FPS = 16
 """Stands in for the model's frame rate while inputs are checked before it loads."""
@@ -26,7 +26,7 @@ class StillChooser:
         videos: Those that may have stills of their own.
         options: The command line's.
         captions: The prompts tables, read with the stills' columns.
-        open_export: Called only for a video with stills, since it is slow.
+        open_model: Called only for a video with stills, since it is slow.
         command_wins: Put the command line first, as for one video.
     """
 
@@ -35,11 +35,11 @@ class StillChooser:
         videos: Sequence[Path],
         options: GenerationOptions,
         captions: Captions | None,
-        open_export: Callable[[], "ModelExport"],
+        open_model: Callable[[], "ModelInfo"],
         command_wins: bool = False,
     ) -> None:
         self.beside, self.options, self.captions = pictures_beside(videos), options, captions
-        self.open_export, self.command_wins = open_export, command_wins
+        self.open_model, self.command_wins = open_model, command_wins
         reference, keyframes = options.reference, options.keyframes.items()
         self.command = Pictures(
             [reference] if isinstance(reference, Path) else [],
@@ -60,10 +60,8 @@ class StillChooser:
         """Return a video's options and its opened input. Stills that the model cannot take are refused."""
         if not self.offered(video):
             return self.options, CoarseInput(video, self.options, PLACEHOLDER_FPS)
-        from c2r.generation.methods.c2r import STILLS_FIX, check_stills
-
-        export, places = self.open_export(), self._places(video)
-        choices = (place.references or (place.namesakes if export.stills else []) for place in places)
+        model, places = self.open_model(), self._places(video)
+        choices = (place.references or (place.namesakes if model.takes_reference else []) for place in places)
         references = next(filter(None, choices), [])
         if len(references) > 1:
             raise UserError(f"{references[0]} and {references[1].name} are both references for {video}; keep one.")
@@ -72,8 +70,8 @@ class StillChooser:
         used = [*references, *keyframes.values()]
         own = [image for image in self.offered(video) if image not in self.command.paths]
         try:
-            coarse = CoarseInput(video, options, export.clip.fps)
-            check_stills(coarse, export.stills, export.prior.shape)
+            coarse = CoarseInput(video, options, model.fps)
+            model.check(coarse)
         except UserError as error:
             if any(image in used and str(image) in str(error) for image in own):
                 raise UserError(f"{error} To do without it, add --ignore-stills.") from error
@@ -82,7 +80,7 @@ class StillChooser:
             say_once(f"{video} takes the stills {names}.")
         for image in (image for image in self.offered(video) if image not in used):
             cause = "another still takes its place"
-            if not export.stills and any(image in place.namesakes for place in places):
-                cause = f"this model takes no reference; {STILLS_FIX}"
+            if not model.takes_reference and any(image in place.namesakes for place in places):
+                cause = f"this model takes no reference; {model.stills_fix}"
             say_once(f"{image} is not used for {video}: {cause}.")
         return options, coarse

@@ -1,22 +1,28 @@
 """The options that choose a model and say how to load it, which `generate` and `ui` share."""
 
+import dataclasses
 import re
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from c2r.cli.arguments import choice
 from c2r.cli.generate.ranks import use_own_gpu
+from c2r.cli.startup import import_model_libraries
+from c2r.generation.methods.published import DEFAULT_MODEL, DEPTH_MODEL, PUBLISHED_MODELS
 
 if TYPE_CHECKING:
-    from c2r.exports.model import ModelExport
+    from c2r.generation.methods.opening import OpenModel
     from c2r.generation.pipeline import C2RPipeline
 
 
 def add_model_options(command: ArgumentParser) -> None:
     """Declare them."""
     add = command.add_argument_group("model").add_argument
-    add("--model", required=True, metavar="DIR", help="an exported model, or its hub id")
+    help = f"{', '.join(PUBLISHED_MODELS)}, or the folder or hub id of an exported model, a VACE or a plain Wan"
+    add("--model", metavar="MODEL", help=f"{help}; default: {DEFAULT_MODEL}")
+    add("--device", type=_device, metavar="NAME", help="cpu, cuda or cuda:N; default: a GPU if there is one")
+    add("--depth-model", metavar="MODEL", help=f"estimates VACE's depth control; default: {DEPTH_MODEL}")
     add("--prior", metavar="DIR", help="the prior (the frozen video model), if it has moved")
     add("--allow-other-prior", action="store_true", help="accept a --prior with other weights, such as a fine-tune")
     add("--preset", **choice("paper", "fast", "lightning"), help="50 steps, 12, or a 4-step LoRA")
@@ -27,31 +33,38 @@ def add_model_options(command: ArgumentParser) -> None:
     add("--fp8", action="store_true", help="store the prior's weights in 8 bits, which halves their memory")
 
 
-def _lora(expert: str | None, text: str) -> tuple[str, float, str | None]:
-    match = re.fullmatch(r"(.+):(-?\d*\.?\d+)", text)
-    return (match[1], float(match[2]), expert) if match else (text, 1.0, expert)
+def _lora(expert: str | None, text: str) -> tuple[str, str | None]:
+    return text, expert
+
+
+def _device(text: str) -> str | None:
+    if not re.fullmatch(r"auto|cpu|gpu|cuda(:\d{1,2})?", text := text.strip().lower()):
+        raise ArgumentTypeError(f"'{text}' is not a device; give cpu, cuda, or a GPU's number as in cuda:1")
+    return {"auto": None, "gpu": "cuda"}.get(text, text)
+
+
+def load_options(args: Namespace) -> dict[str, Any]:
+    """Return the command line's fields of `LoadOptions`."""
+    from c2r.generation.load_options import LoadOptions, parse_lora
+
+    values = {field.name: getattr(args, field.name, None) for field in dataclasses.fields(LoadOptions)}
+    values["loras"] = [parse_lora(*lora) for lora in args.loras or ()]
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def open_model(args: Namespace, context_parallel: bool = False) -> "OpenModel":
+    """Check the model that the command line names, without loading its weights."""
+    import_model_libraries()
+    from c2r.generation.load_options import LoadOptions
+
+    use_own_gpu()
+    return LoadOptions(**load_options(args), context_parallel=context_parallel).open(args.model)
 
 
 def load_pipeline(args: Namespace, context_parallel: bool = False) -> "C2RPipeline":
-    """Load the model that the command line names."""
+    """Load it."""
+    opened = open_model(args, context_parallel)
+
     from c2r.generation.pipeline import C2RPipeline
 
-    use_own_gpu()
-    return C2RPipeline.from_pretrained(args.model, context_parallel=context_parallel, **_load_options(args))
-
-
-def _load_options(args: Namespace) -> dict[str, Any]:
-    from c2r.priors.sampling import Lora
-
-    options = {name: getattr(args, name) for name in ("prior", "allow_other_prior", "preset", "offload", "fp8")}
-    return options | {"loras": [Lora(*lora) for lora in args.loras or ()]}
-
-
-def open_model(args: Namespace) -> tuple["ModelExport", dict[str, Any]]:
-    """Return the export, and its part of each video's record."""
-    from c2r.generation.load_options import LoadOptions
-    from c2r.generation.records import model_record
-
-    load_options = LoadOptions(**_load_options(args))
-    export = load_options.open(args.model)
-    return export, model_record(args.model, export, load_options)
+    return C2RPipeline.load(opened)

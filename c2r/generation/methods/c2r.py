@@ -8,8 +8,6 @@ import torch
 from torch import Tensor
 
 from c2r.console import say_once
-from c2r.errors import UserError
-from c2r.generation.inputs import CoarseInput
 from c2r.generation.methods.base import Method, Preview, Window, quantised
 from c2r.generation.options import GenerationOptions
 from c2r.generation.windows import pad
@@ -17,12 +15,9 @@ from c2r.media.frames import Frames, size_of
 from c2r.models.control import ControlScale
 from c2r.models.controlled import ControlledModel
 from c2r.models.stills import StillSettings, without_lora
-from c2r.priors.base import PriorShape
 from c2r.priors.sampling import Sampling
 from c2r.priors.stills import REFERENCE, Stills
 from c2r.runtime.tensors import to_frames, to_tensor, to_unit
-
-STILLS_FIX = "train one with configs/overlays/stills.yaml stacked on its config"
 
 
 class C2RMethod(Method):
@@ -97,20 +92,3 @@ class C2RMethod(Method):
         return model.sample_floats(
             features, self.text, self.sampling, generator, start, scale, on_step, stills, known, kept, on_preview
         )
-
-
-def check_stills(coarse: CoarseInput, settings: StillSettings | None, prior: PriorShape) -> None:
-    """Refuse stills that a model cannot take. It needs nothing loaded."""
-    if settings:
-        return
-    if coarse.reference:
-        raise UserError(f"This model cannot take the reference {coarse.reference}; {STILLS_FIX}.")
-    ends = {"first": 0, "last": coarse.num_frames - 1}
-    for frame, image in coarse.keyframes.items():
-        if frame not in [ends[end] for end in prior.known_frames]:
-            limit = (
-                f"a keyframe only as the {' or '.join(prior.known_frames)} frame"
-                if prior.known_frames
-                else "no keyframes"
-            )
-            raise UserError(f"This model takes {limit}, so it cannot use {image}; {STILLS_FIX}.")

@@ -4,7 +4,13 @@ from typing import Any, NamedTuple
 
 import torch
 from accelerate import init_empty_weights
-from diffusers import AutoencoderKLWan, UniPCMultistepScheduler, WanPipeline, WanTransformer3DModel
+from diffusers import (
+    AutoencoderKLWan,
+    UniPCMultistepScheduler,
+    WanPipeline,
+    WanTransformer3DModel,
+    WanVACETransformer3DModel,
+)
 from transformers import AutoModelForTextEncoding
 
 from c2r.plugins import load_plugin
@@ -63,7 +69,7 @@ def vae_class(config: dict[str, Any]) -> Any:
 def empty_expert(config: dict[str, Any], dtype: torch.dtype) -> Any:
     """Build a frozen expert whose weights have shapes and types, as `from_pretrained` gives them, but no memory."""
     with init_empty_weights(include_buffers=False):
-        expert = WanTransformer3DModel.from_config(config)
+        expert = (WanVACETransformer3DModel if "vace_layers" in config else WanTransformer3DModel).from_config(config)
     for name, parameter in expert.named_parameters():
         if not set(name.split(".")) & set(expert._keep_in_fp32_modules):
             parameter.data = parameter.data.to(dtype)

@@ -11,7 +11,7 @@ from safetensors import safe_open
 from torch import Tensor
 
 _KEY = re.compile(
-    r"(?:(?:model\.)?diffusion_model\.|transformer\.|pipe\.dit\.|base_model\.model\.|lora_unet_)?"
+    r"(?:(?:model\.)?diffusion_model\.|transformer\.|pipe\.(?:dit|vace)\.|base_model\.model\.|lora_unet_)?"
     r"(?P<layer>.+?)\.(?P<role>alpha|diff|diff_b|diff_m|lora[._](?:A|B|down|up)(?:\.default)?\.(?:weight|bias))"
 )
 _ROLES = {"lora_down": "lora_A", "lora.down": "lora_A", "lora_up": "lora_B", "lora.up": "lora_B", ".default": ""}
@@ -28,6 +28,8 @@ _WAN_NAMES = {
     "condition_embedder.text_embedder": "text_embedding",
     "linear_1": "0",
     "linear_2": "2",
+    ".proj_in": ".before_proj",  # these two are in VACE's blocks
+    ".proj_out": ".after_proj",
     "proj_out": "head.head",
     ".scale_shift_table": ".modulation",
     "scale_shift_table": "head.modulation",

@@ -29,10 +29,16 @@ from c2r.runtime.pretrained import fingerprint, load_pretrained, loading, requir
 EXPERT_FILE = "diffusion_pytorch_model.safetensors"
 LIGHTNING_LORAS = "lightx2v/Wan2.2-Lightning/Wan2.2-T2V-A14B-4steps-lora-rank64-Seko-V1.1"
 T2V_A14B = {"num_experts": 2, "boundary_ratio": 0.875, "width": 5120, "num_blocks": 40, "known_frames": ()}
+CLIP, TI2V_CLIP = ((832, 480), 81, 16, 512), ((1280, 704), 121, 24, 512)
+"""The size, frames, rate and prompt length that the published models run at."""
 
 
 class WanSource(PriorSource):
     """Weights on the hub are downloaded only when they are needed."""
+
+    pipeline_class: Any = WanPipeline
+    prior_class: type[WanPrior] = WanPrior
+    fingerprinted: tuple[str, ...] = ("patch_embedding.weight", "proj_out.weight")
 
     def __init__(self, name: str, folder: Path, use_checksums: bool = True) -> None:
         self.name, self.path, self.use_checksums, self.is_on_hub = name, folder, use_checksums, not Path(name).is_dir()
@@ -49,6 +55,7 @@ class WanSource(PriorSource):
         if self.configs.expert.get("image_dim"):
             raise UserError(f"{name} needs a CLIP image encoder, as Wan 2.1's I2V models do; give one of Wan 2.2's.")
         self.shape = wan_shape(*self.configs)
+        self.clip = TI2V_CLIP if self.configs.expand_timesteps else CLIP
 
     def config(self, part: str) -> dict[str, Any]:
         """Read the config of an expert or of the VAE."""
@@ -57,8 +64,7 @@ class WanSource(PriorSource):
     @cached_property
     def fingerprint(self) -> str:
         """Hash the layers at each end of each expert."""
-        ends = ("patch_embedding.weight", "proj_out.weight")
-        return fingerprint(self._tensor(part, name) for part in self.parts for name in ends)
+        return fingerprint(self._tensor(part, name) for part in self.parts for name in self.fingerprinted)
 
     def download(self, experts: Sequence[int] | None = None) -> None:
         if self.is_on_hub:
@@ -90,8 +96,8 @@ class WanSource(PriorSource):
         else:
             placement.put(text_encoder)
         settings = {key: self.index[key] for key in ("boundary_ratio", "expand_timesteps") if key in self.index}
-        pipeline = WanPipeline(tokenizer, text_encoder, vae, scheduler, **parts, **settings)
-        return WanPrior(pipeline, self.shape, text_length, is_sharded=placement.mesh is not None)
+        pipeline = self.pipeline_class(tokenizer, text_encoder, vae, scheduler, **parts, **settings)
+        return self.prior_class(pipeline, self.shape, text_length, is_sharded=placement.mesh is not None)
 
     def empty(self, dtype: torch.dtype) -> WanPrior:
         with loading(self.name):
