@@ -3,7 +3,7 @@ UV := $(if $(shell command -v uv),uv,.uv/bin/uv)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install lock upgrade demo eval-flicker study bench test lint smoke blender bpy test-integrations
+.PHONY: install lock upgrade demo eval-flicker eval-table2 study bench test lint smoke blender bpy test-integrations
 
 install: $(INSTALLED)
 
@@ -35,13 +35,18 @@ demo: install
 	$(BIN)/c2r demo
 
 # Each of these may be given, as in `make eval-flicker FOOTAGE=my-videos`. BRIDGES may list several folders.
-export FOOTAGE PAIRS LOOK CONFIG DEMO
+export FOOTAGE PAIRS LOOK CONFIG DEMO RENDERS PROMPT
 SCALE ?= mini
 OWN = $${FOOTAGE:+--footage "$$FOOTAGE"} $${CONFIG:+--config "$$CONFIG"}
 
 eval-flicker: install
 	@$(BIN)/c2r experiment flicker --scale $(SCALE) $(OWN) $${PAIRS:+--pairs "$$PAIRS"} $${LOOK:+--look "$$LOOK"} \
 		$(if $(BRIDGES),--bridges $(BRIDGES))
+
+# As in `make eval-table2 RENDERS=my-renders MODELS="vace-1.3b runs/mine/model"`. OPTIONS may hold `--device cpu`.
+eval-table2: install
+	@$(BIN)/c2r eval methods --controls "$${RENDERS:?give RENDERS=FOLDER}" --output runs/table2 \
+		$(if $(MODELS),--models $(MODELS)) $${PROMPT:+--prompt "$$PROMPT"} $(OPTIONS)
 
 study: install
 	@$(BIN)/c2r experiment study $(OWN)
