@@ -55,6 +55,7 @@ class WanSource(PriorSource):
         if self.configs.expert.get("image_dim"):
             raise UserError(f"{name} needs a CLIP image encoder, as Wan 2.1's I2V models do; give one of Wan 2.2's.")
         self.shape = wan_shape(*self.configs)
+        self.boundary = self.index.get("boundary_ratio")
         self.clip = TI2V_CLIP if self.configs.expand_timesteps else CLIP
 
     def config(self, part: str) -> dict[str, Any]:
