@@ -142,9 +142,14 @@ def apply_control(
             hooks.enter_context(prior.control_layer(number).register_forward_hook(forward))
             if count := adapters.num_reinjections:
                 blocks = _hookable_blocks(expert, count)
-                for block, weight in zip(blocks, torch.linspace(*REINJECTION_SCALES, count).tolist(), strict=True):
+                for block, weight in zip(blocks, reinjection_weights(count), strict=True):
                     hooks.enter_context(block.register_forward_pre_hook(partial(hook.reinject, weight)))
         yield is_first_known
+
+
+def reinjection_weights(count: int) -> list[float]:
+    """Return the weight of the control that is added again before each of the first `count` blocks."""
+    return torch.linspace(*REINJECTION_SCALES, count).tolist()
 
 
 def _hookable_blocks(expert: nn.Module, count: int) -> list[nn.Module]:
