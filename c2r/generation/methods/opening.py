@@ -99,7 +99,7 @@ def open_model(model: str | os.PathLike[str], options: "LoadOptions") -> OpenMod
                 path = download(model, [MANIFEST, INDEX])
     if (path / MANIFEST).exists() or not (path / INDEX).exists():
         export = ModelExport(locate_export(model), options.prior, options.allow_other_prior)
-        return OpenModel(_public_name(model), options, export.prior, export, export.sampling)
+        return OpenModel(_public_name(model), options, export.prior, export, export.sampling, tuple(export.loras))
     _refuse_prior(model, options)
     source = cast(StandaloneSource, open_prior(str(model), group=GROUP))
     say_once(f"{model} has no adapters, so the method is {source.settings.method}, and not C2R#.")

@@ -15,15 +15,22 @@ from c2r.priors.wan.lora_files import LoraWeights, read_lora
 from c2r.runtime.pretrained import loading
 
 
-def add_loras(experts: Mapping[int, Any], loras: Sequence[Lora]) -> None:
-    """Stack LoRAs on their experts. They stay unmerged, since bf16 and fp8 weights would round small changes away."""
+def add_loras(experts: Mapping[int, Any], loras: Sequence[Lora], num_experts: int | None = None) -> None:
+    """Stack LoRAs on their experts. They stay unmerged, since bf16 and fp8 weights would round small changes away.
+
+    `num_experts` is the prior's, where only some of them are loaded.
+    """
     scales: dict[int, dict[str, float]] = {number: {} for number in experts}
-    contents = [_read(lora, experts[lora.experts(len(experts))[0]]) for lora in loras]  # before peft renames layers
-    for lora, content in zip(loras, contents, strict=True):
-        for number in lora.experts(len(experts)):
+    stack = [  # all are read before peft renames layers
+        (lora, numbers, _read(lora, experts[numbers[0]]))
+        for lora in loras
+        if (numbers := [number for number in lora.experts(num_experts or len(experts)) if number in experts])
+    ]
+    for lora, numbers, content in stack:
+        for number in numbers:
             _add_differences(experts[number], content.differences, lora.scale)
-    for place, (lora, content) in enumerate(zip(loras, contents, strict=True)):
-        for number in lora.experts(len(experts)) if content.factors else ():
+    for place, (lora, numbers, content) in enumerate(stack):
+        for number in numbers if content.factors else ():
             with _fitting(lora), loading(lora.source):
                 options = {"adapter_name": f"lora_{place}", "metadata": content.config}
                 experts[number].load_lora_adapter(dict(content.factors), **options)
