@@ -14,8 +14,8 @@ import numpy as np
 from c2r import C2RPipeline
 from c2r.cli.quiet import quiet_libraries
 from c2r.evaluation.videos import Cut, VideoSet
-from c2r.generation.joins import Overlap
-from c2r.generation.windows import shots
+from c2r.generation.windowing.joins import Overlap
+from c2r.generation.windowing.windows import shots
 from c2r.media.frames import Frames
 from c2r.media.writer import write_video
 

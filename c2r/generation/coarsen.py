@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from c2r.console import progress
-from c2r.generation.windows import windows
+from c2r.generation.windowing.windows import windows
 from c2r.media.frames import Frame, fit_size, resize
 from c2r.media.video import OpenVideo, VideoSource
 from c2r.models.bridge import Coarsener

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from c2r.console import progress
-from c2r.generation.frames import generate_frames
 from c2r.generation.inputs import CoarseInput
 from c2r.generation.methods.base import Method, Preview
 from c2r.generation.options import GenerationOptions
+from c2r.generation.windowing.frames import generate_frames
 from c2r.media.frames import Frame
 from c2r.media.video import Video
 

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from c2r.console import progress
-from c2r.generation.frames import generate_frames
 from c2r.generation.inputs import CoarseInput
 from c2r.generation.load_options import LoadOptions
 from c2r.generation.methods.base import Method
@@ -20,6 +19,7 @@ from c2r.generation.methods.standalone import StandaloneMethod, StandaloneModel
 from c2r.generation.options import GenerationOptions
 from c2r.generation.presets import fitted_shift
 from c2r.generation.records import video_record
+from c2r.generation.windowing.frames import generate_frames
 from c2r.media.frames import Frame, Frames
 from c2r.media.video import Video, VideoSource
 from c2r.models.controlled import ControlledModel

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from c2r import C2RPipeline
-from c2r.generation.joins import ColourAnchor, Overlap, join_windows
+from c2r.generation.windowing.joins import ColourAnchor, Overlap, join_windows
 from c2r.priors.sampling import Sampling
 from c2r.runtime.tensors import to_frames, to_tensor, to_uint8
 from tests import clips, tiny

@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 from c2r import C2RPipeline
 from c2r.errors import UserError
 from c2r.exports.model import save_model
-from c2r.generation.windows import windows
+from c2r.generation.windowing.windows import windows
 from c2r.models.adapters import Adapters, AdapterWidths
 from c2r.models.controlled import ClipShape, ControlledModel
 from c2r.models.encoder import DinoEncoder, EncoderSpec

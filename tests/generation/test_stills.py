@@ -12,7 +12,7 @@ from PIL import ExifTags, Image
 from c2r import C2RPipeline, Lora
 from c2r.console import say_once
 from c2r.errors import UserError
-from c2r.generation.keyframes import BLEND_FRAMES, blend_keyframes
+from c2r.generation.windowing.keyframes import BLEND_FRAMES, blend_keyframes
 from c2r.priors.stills import ABSENT, REFERENCE
 from c2r.runtime.tensors import to_frames
 from tests import clips, tiny

@@ -10,7 +10,7 @@ from torch import Tensor
 from c2r.console import say_once
 from c2r.generation.methods.base import Method, Preview, Window, quantised
 from c2r.generation.options import GenerationOptions
-from c2r.generation.windows import pad
+from c2r.generation.windowing.windows import pad
 from c2r.media.frames import Frames, size_of
 from c2r.models.control import ControlScale
 from c2r.models.controlled import ControlledModel

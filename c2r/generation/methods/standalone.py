@@ -13,7 +13,7 @@ from torch import Tensor
 from c2r.generation.methods.base import Depth, Method, Preview, Window, quantised
 from c2r.generation.methods.controls import DepthControl, grey
 from c2r.generation.options import GenerationOptions
-from c2r.generation.windows import pad
+from c2r.generation.windowing.windows import pad
 from c2r.media.frames import Frame, Frames, Size, resize, size_of
 from c2r.priors.sampling import Sampling
 from c2r.priors.standalone import Edit, StandalonePrior, StandaloneSettings

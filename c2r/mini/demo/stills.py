@@ -11,8 +11,8 @@ import torch
 
 from c2r.console import progress
 from c2r.evaluation.fidelity import psnr
-from c2r.generation.joins import Overlap
 from c2r.generation.pipeline import C2RPipeline
+from c2r.generation.windowing.joins import Overlap
 from c2r.media.frames import Frame, Frames
 from c2r.mini.experiments.datasets import SIZE, blockout_look, mean_scores
 from c2r.mini.world.appearance import Appearance

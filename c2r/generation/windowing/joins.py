@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from c2r.generation.windows import windows
+from c2r.generation.windowing.windows import windows
 from c2r.media.frames import Frame, Frames
 
 TOLERANCE = 3.0

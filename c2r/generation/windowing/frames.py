@@ -7,11 +7,11 @@ import torch
 
 from c2r.errors import UserError
 from c2r.generation.inputs import CoarseInput, read_still
-from c2r.generation.joins import ColourAnchor, Overlap, join_windows
-from c2r.generation.keyframes import blend_keyframes
 from c2r.generation.methods.base import Method, Window
 from c2r.generation.options import GenerationOptions
-from c2r.generation.windows import shots
+from c2r.generation.windowing.joins import ColourAnchor, Overlap, join_windows
+from c2r.generation.windowing.keyframes import blend_keyframes
+from c2r.generation.windowing.windows import shots
 from c2r.media.frames import Frame, Frames, fit_size, resize
 
 
