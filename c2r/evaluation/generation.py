@@ -12,9 +12,11 @@ from c2r.errors import UserError
 from c2r.evaluation.cases import Case, find_cases
 from c2r.evaluation.comparison import Scores, compare_methods
 from c2r.evaluation.external import TOOLS
+from c2r.evaluation.fidelity import FIDELITY_COLUMNS, fidelity
 from c2r.evaluation.reports.pages import VideoGrid, video_grid, write_results
 from c2r.evaluation.reports.tables import Column
 from c2r.evaluation.transfer import INSTRUCTION
+from c2r.evaluation.truth import CAMERA_COLUMNS, TrueCamera
 from c2r.evaluation.videos import Cut
 from c2r.files import csv_text, write_text
 from c2r.media.frames import Frames
@@ -23,6 +25,7 @@ from c2r.metrics.base import Clip, VideoMetric
 from c2r.metrics.camera import CameraRotationError, CameraTranslationError
 from c2r.metrics.flow import choose_flow
 from c2r.metrics.frame_encoder import FrameEncoder
+from c2r.metrics.perceptual import VGG_WEIGHTS, Perceptual
 from c2r.metrics.quality import REALISM_QUESTION, BackgroundConsistency, Realism, SubjectConsistency
 from c2r.models.encoder import DinoEncoder
 from c2r.prepare.footage.captioner import VisionLanguageModel
@@ -31,6 +34,8 @@ from c2r.runtime.tensors import to_tensor
 
 VBENCH_ENCODERS = ("facebook/dino-vitb16", "openai/clip-vit-base-patch32")
 PATCH_SIZE, NUM_PREVIEWS, MAX_ANSWER_TOKENS = 16, 12, 16
+CONTROL, TRUTH = "(control)", "(truth)"
+"""What these videos are called beside the methods'."""
 
 
 @dataclass
@@ -45,6 +50,8 @@ class GenerationTable:
     judge: str | None = None
     flow: str = "dis"
     external: Mapping[str, Mapping[str, Path]] = field(default_factory=dict)
+    truth: Path | None = None
+    vgg: str = VGG_WEIGHTS
 
     def write(self, output: Path) -> None:
         """Score, print, and write `generation.*` and VEFX's lists in `output`."""
@@ -52,10 +59,15 @@ class GenerationTable:
             raise UserError(
                 f"--size is {self.cut.size[0]}x{self.cut.size[1]}; make both sides multiples of {PATCH_SIZE}."
             )
-        cases = find_cases(self.controls, self.methods)
-        missing = {method: [case.name for case in cases if method not in case.outputs] for method in self.methods}
-        common = [case for case in cases if len(case.outputs) == len(self.methods)]
+        if reserved := {CONTROL, TRUTH}.intersection(self.methods):
+            raise UserError(f"A method cannot be called {reserved.pop()}; give it another name.")
+        folders = {**self.methods, **({TRUTH: self.truth} if self.truth else {})}
+        cases = find_cases(self.controls, folders)
+        missing = {method: [case.name for case in cases if method not in case.outputs] for method in folders}
+        common = [case for case in cases if len(case.outputs) == len(folders)]
+        cameras = {case.name: TrueCamera.beside(case.outputs[TRUTH], self.cut) for case in common if self.truth}
         external, metrics = self._read_external(cases), self._metrics()
+        perceptual = Perceptual(self.vgg).to(best_device()) if self.truth else None
         scores: Scores = {}
         grids: list[VideoGrid] = []
         shortened = []
@@ -63,21 +75,25 @@ class GenerationTable:
             if not (videos := self._read(case, missing)):
                 continue
             count = min(map(len, videos.values()))
-            shortened += [case.name] * (count < len(videos[""]) - 1)
+            shortened += [case.name] * (count < len(videos[CONTROL]) - 1)
             videos = {name: frames[:count] for name, frames in videos.items()}
-            control, *clips = (Clip(to_tensor(frames, torch.device("cpu"))) for frames in videos.values())
+            clips = {name: Clip(to_tensor(frames, torch.device("cpu"))) for name, frames in videos.items()}
             scores[case.name] = {}
-            for method, clip in zip(self.methods, clips, strict=True):
-                row = {column.key: metric.score(clip, control) for column, metric in metrics.items()}
+            for method in self.methods:
+                row = {column.key: metric.score(clips[method], clips[CONTROL]) for column, metric in metrics.items()}
+                if perceptual:
+                    row |= fidelity(videos[method], videos[TRUTH], perceptual)
+                if camera := cameras.get(case.name):
+                    row |= camera.scores(clips[method].frames)
                 row |= external[method].get(case.name, {})
                 scores[case.name][method] = {key: value for key, value in row.items() if not math.isnan(value)}
             if len(grids) <= number * NUM_PREVIEWS / len(common):
-                panels = {name or "(control)": frames for name, frames in videos.items()}
-                grids.append(video_grid(f"{case.name} {case.prompt}", panels, self.cut.fps, per_row=4))
+                grids.append(video_grid(f"{case.name} {case.prompt}", videos, self.cut.fps, per_row=4))
         if not scores:
             raise UserError("No video could be read for every method; see the lines above.")
         tools = [TOOLS[tool] for tool, files in self.external.items() if files]
-        columns = [*metrics, *(column for tool in tools for column in tool.columns.values())]
+        columns = FIDELITY_COLUMNS * bool(self.truth) + CAMERA_COLUMNS * any(cameras.values())
+        columns += [*metrics, *(column for tool in tools for column in tool.columns.values())]
         for method in self.methods:
             rows = [(c.control.resolve(), c.outputs[method].resolve(), c.prompt or INSTRUCTION) for c in common]
             write_text(output / f"vefx-{method}.csv", csv_text(("original_video", "edited_video", "instruction"), rows))
@@ -122,14 +138,14 @@ class GenerationTable:
         return external
 
     def _read(self, case: Case, missing: dict[str, list[str]]) -> dict[str, Frames] | None:
-        """Return the control's frames, under an empty name, and then each method's."""
+        """Return the control's frames, and then each method's and the truth's."""
         videos = {}
-        for method, path in {"": case.control, **case.outputs}.items():
+        for method, path in {CONTROL: case.control, **case.outputs}.items():
             try:
                 videos[method] = self.cut.read(path, min_frames=2)
             except UserError as error:
                 say(f"Skipped: {error}")
-                missing.setdefault(method or "(control)", []).append(case.name)
+                missing.setdefault(method, []).append(case.name)
         return videos if len(videos) > len(case.outputs) else None
 
     def _notes(self, count: int, shortened: list[str], missing: dict[str, list[str]]) -> list[str]:

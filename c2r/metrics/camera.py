@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -18,7 +19,7 @@ from c2r.runtime.tensors import to_frames
 SEGMENT = 8
 """Frames between the two views of a pose: half a second, enough for parallax, yet most corners stay in sight."""
 FIELD_OF_VIEW = 60
-"""Degrees across the longer side. It is not known, and is taken to be the same in both videos."""
+"""Degrees across the longer side. Where it is not known, it is taken to be the same in both videos."""
 MIN_TRACKS, TOLERANCE, MAX_RESIDUAL = 20, 0.5, 4.0
 """The fewest tracks for a pose, their noise in pixels, and the largest median residual of a pure rotation."""
 PARALLAX = 4.0
@@ -36,11 +37,20 @@ class RelativePose:
     direction: NDArray[Any]
 
 
-def camera_poses(frames: Tensor) -> list[RelativePose | None]:
+type Poses = Sequence[RelativePose | None]
+
+
+def segments(num_frames: int) -> list[tuple[int, int]]:
+    """Return the first and last frame of each segment. Each begins where the one before ends."""
+    ends = np.linspace(0, num_frames - 1, max(1, round((num_frames - 1) / SEGMENT)) + 1).round().astype(int)
+    return list(itertools.pairwise(ends.tolist()))
+
+
+def camera_poses(frames: Tensor, field_of_view: float = FIELD_OF_VIEW) -> list[RelativePose | None]:
     """Return the relative pose over each segment, or None where it cannot be recovered."""
     greys = [cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in to_frames(frames)]
-    ends = np.linspace(0, len(greys) - 1, max(1, round((len(greys) - 1) / SEGMENT)) + 1).round().astype(int)
-    return [recover_pose(*_tracks(greys[a : b + 1]), greys[0].shape[::-1]) for a, b in itertools.pairwise(ends)]
+    size = greys[0].shape[::-1]
+    return [recover_pose(*_tracks(greys[a : b + 1]), size, field_of_view) for a, b in segments(len(greys))]
 
 
 def _tracks(greys: list[NDArray[Any]]) -> tuple[Points, Points]:
@@ -56,11 +66,11 @@ def _tracks(greys: list[NDArray[Any]]) -> tuple[Points, Points]:
     return first.reshape(-1, 2), points.reshape(-1, 2)
 
 
-def recover_pose(before: Points, after: Points, size: tuple[int, ...]) -> RelativePose | None:
+def recover_pose(before: Points, after: Points, size: tuple[int, ...], field_of_view: float) -> RelativePose | None:
     """Fit a pure rotation to matched pixels or, if there is parallax, a rotation and a direction of translation."""
     if len(before) < MIN_TRACKS:
         return None
-    focal = max(size) / 2 / math.tan(math.radians(FIELD_OF_VIEW / 2))
+    focal = max(size) / 2 / math.tan(math.radians(field_of_view / 2))
     rays = (np.column_stack([p - (np.array(size) - 1) / 2, np.full(len(p), focal)]) for p in (before, after))
     old, new = (ray / np.linalg.norm(ray, axis=1, keepdims=True) for ray in rays)
     noise, errors = TOLERANCE / focal, np.ones(len(old))
@@ -100,27 +110,34 @@ def _fit_translation(old: Points, new: Points, noise: float) -> tuple[Rotation, 
     return correction, directions[best] * (1 if is_forward else -1), np.abs(residuals[best, :, 0])
 
 
-def _common_poses(video: Clip, reference: Clip) -> list[tuple[RelativePose, RelativePose]]:
-    pairs = zip(video.cached(camera_poses), reference.cached(camera_poses), strict=True)
-    return [(pose, target) for pose, target in pairs if pose and target]
+def _common(poses: Poses, targets: Poses) -> list[tuple[RelativePose, RelativePose]]:
+    return [(pose, target) for pose, target in zip(poses, targets, strict=True) if pose and target]
+
+
+def rotation_error(poses: Poses, targets: Poses) -> float:
+    """Mean angle between the two cameras' rotations over a segment, in degrees. NaN if none is known in both."""
+    angles = [(pose.rotation * target.rotation.inv()).magnitude() for pose, target in _common(poses, targets)]
+    return math.degrees(fmean(angles)) if angles else math.nan
+
+
+def translation_error(poses: Poses, targets: Poses) -> float:
+    """Mean distance between unit directions of translation: 1 if the video stays put, and 2 if it goes the other way.
+
+    NaN if the target never shows parallax, since a direction would then be noise.
+    """
+    pairs = [pair for pair in _common(poses, targets) if pair[1].direction.any()]
+    return fmean(np.linalg.norm(pose.direction - target.direction) for pose, target in pairs) if pairs else math.nan
 
 
 class CameraRotationError(VideoMetric):
-    """Mean angle between the two cameras' rotations over a segment, in degrees. NaN if none is recovered in both."""
+    """`rotation_error` between the cameras that are recovered from two videos."""
 
     def score(self, video: Clip, reference: Clip) -> float:
-        angles = [
-            (pose.rotation * target.rotation.inv()).magnitude() for pose, target in _common_poses(video, reference)
-        ]
-        return math.degrees(fmean(angles)) if angles else math.nan
+        return rotation_error(video.cached(camera_poses), reference.cached(camera_poses))
 
 
 class CameraTranslationError(VideoMetric):
-    """Mean distance between unit directions of translation: 1 if the video stays put, and 2 if it goes the other way.
-
-    NaN if the control never shows parallax, since a direction would then be noise.
-    """
+    """`translation_error` between the cameras that are recovered from two videos."""
 
     def score(self, video: Clip, reference: Clip) -> float:
-        pairs = [pair for pair in _common_poses(video, reference) if pair[1].direction.any()]
-        return fmean(np.linalg.norm(pose.direction - target.direction) for pose, target in pairs) if pairs else math.nan
+        return translation_error(video.cached(camera_poses), reference.cached(camera_poses))

@@ -3,14 +3,18 @@ import json
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import RigidTransform, Rotation
 
 from c2r.cli.main import main
 from c2r.errors import UserError
 from c2r.evaluation import transfer
 from c2r.evaluation.external import TOOLS
+from c2r.evaluation.truth import TrueCamera
+from c2r.evaluation.videos import Cut
 from c2r.media.reader import probe, read_frames
 from c2r.media.writer import write_video
 from tests import clips, tiny
+from tests.metrics.test_generation_measures import RIGHT, SIZE, YAW, filmed
 
 SCENES = {"game/a": "astronaut", "game/b": "coffee", "blockout/a": "chelsea", "blockout/c": "astronaut"}
 DOVER = "path, aesthetic score, technical score, overall/final score\n"
@@ -69,6 +73,49 @@ def test_methods_are_compared_on_the_videos_they_share(root, folders, capsys):
     assert (
         json.loads((folders / "out/generation.json").read_bytes())["methods"]["copy"]["vefx_rendering"]["mean"] == 2.5
     )
+
+
+def write_camera(path, turn, travel, **changes):
+    """The camera of `filmed`, in a world with other axes."""
+    world, matrices = RigidTransform.from_components([3, 1, 2], Rotation.from_rotvec([1, 2, 0])), []
+    for share in np.linspace(0, 1, 9):
+        rotation = Rotation.from_rotvec(np.multiply(turn, share), degrees=True).inv()
+        matrices.append((world * RigidTransform.from_components(np.multiply(travel, share), rotation)).as_matrix())
+    content = {"fps": 16, "size": SIZE, "focal_length": 160 * 3**0.5, "camera_to_world": np.array(matrices).tolist()}
+    path.write_text(json.dumps(content | changes))
+
+
+def test_methods_are_scored_against_the_true_video_and_camera(root, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    true = filmed(YAW, RIGHT).permute(0, 2, 3, 1).numpy()
+    for name, frames in {"controls": true // 2, "truth": true, "frozen": true[:1].repeat(9, 0)}.items():
+        write_video(tmp_path / name / "a.mp4", frames, 16, crf=4)
+    write_video(tmp_path / "controls/b.mp4", true[:2], 16)
+    write_camera(tmp_path / "truth/a.camera.json", YAW, RIGHT)
+    more = ["--truth", "truth", "--size", "256x192", "--vgg", str(root / "vgg")]  # the crop narrows the field of view
+    assert main(command(root, "frozen", "exact=truth", *more)) == 0
+    results = json.loads((tmp_path / "out/generation.json").read_bytes())
+    frozen, exact = results["videos"]["a.mp4"].values()
+    assert (exact["psnr"], exact["lpips"]) == (100, 0) and frozen["psnr"] < 20 and frozen["lpips"] != 0
+    assert exact["true_rotation_error"] < 0.2 and exact["true_translation_error"] < 0.15
+    assert frozen["true_rotation_error"] == pytest.approx(3, abs=0.01)
+    assert (frozen["true_translation_error"], frozen["camera_recovered"]) == pytest.approx((1, 1))
+    assert results["missing"]["(truth)"] == ["b.mp4"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"fps": 24}, "24 poses a second"),
+        ({"size": 5}, "not a camera"),
+        ({"camera_to_world": [np.diag([1, 1, -1, 1]).tolist()]}, "each matrix a rotation"),
+        ({"camera_to_world": [np.eye(4).tolist()]}, "has 1 poses"),
+    ],
+)
+def test_a_wrong_camera_file_is_refused(tmp_path, changes, cause):
+    write_camera(tmp_path / "a.camera.json", YAW, RIGHT, **changes)
+    with pytest.raises(UserError, match=cause):
+        TrueCamera.beside(tmp_path / "a.mp4", Cut(SIZE, 9)).poses(9)
 
 
 def test_refusals(root, folders, refused):
