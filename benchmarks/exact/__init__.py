@@ -1,0 +1,1 @@
+"""A benchmark with a ground truth: seeded Blender shots, each as a playblast and in Cycles."""
