@@ -76,7 +76,8 @@ class PairRecipe(FootageRecipe):
             for look, twin in list(twins.items()):
                 alignment = measure(real, twin)
                 fault, shifts[look] = self.alignment.fault(alignment), alignment.shift
-                label = f"{fault or 'kept'}: {look}, agreement {alignment.agreement:.2f}, {excerpt}"
+                scores = f"significance {alignment.significance:.1f}, agreement {alignment.agreement:.2f}"
+                label = f"{fault or 'kept'}: {look}, {scores}, {excerpt}"
                 yield Preview("rejected" if fault else "kept", label, strip([real, twin]))
                 if fault:
                     del twins[look]
