@@ -3,15 +3,9 @@ import torch
 from hypothesis import settings
 
 from c2r.cli.main import main
-from c2r.exports.model import save_model
 from c2r.files import shipped
-from c2r.models.adapters import Adapters, AdapterWidths
-from c2r.models.controlled import ClipShape, ControlledModel
-from c2r.models.encoder import DinoEncoder, EncoderSpec
 from c2r.models.stills import StillSettings
 from c2r.prepare.engine.config import load_recipe
-from c2r.priors.base import open_prior
-from c2r.priors.sampling import Sampling
 from tests import tiny
 from tests.hub import hub  # noqa: F401  (a fixture)
 
@@ -75,16 +69,8 @@ def cache(trained):
 
 @pytest.fixture(scope="session")
 def stills_model(root):
-    """An export that takes two stills at once. Its adapters are random, so that every input shows in the result."""
-    torch.manual_seed(0)
-    prior, encoder = tiny.load_prior(root / "wan"), DinoEncoder(EncoderSpec(str(root / "dino"), [0], 16))
-    adapters = Adapters(prior.experts, encoder.dim, prior.shape, AdapterWidths(8, 8), stills=StillSettings(rank=2))
-    for name, weight in adapters.named_parameters():
-        if name.endswith(("out.weight", "kinds")):
-            torch.nn.init.normal_(weight, std=0.3)
-    model = ControlledModel(encoder, prior, adapters, ClipShape(tiny.SIZE, 9, 16), Sampling(1, 1.0))
-    save_model(root / "stills-model", model, open_prior(str(root / "wan")), {})
-    return root / "stills-model"
+    """An export that takes two stills at once."""
+    return tiny.write_random_model(root / "stills-model", root / "wan", root / "dino", stills=StillSettings(rank=2))
 
 
 @pytest.fixture

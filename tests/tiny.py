@@ -21,10 +21,15 @@ from transformers import (
 )
 
 from c2r.data.shards import KINDS, ShardReader, read_index, write_index, write_tar
+from c2r.exports.model import save_model
 from c2r.files import shipped
 from c2r.media.frames import crop, resize
 from c2r.media.writer import write_video
+from c2r.models.adapters import Adapters, AdapterWidths
+from c2r.models.controlled import ClipShape, ControlledModel
+from c2r.models.encoder import DinoEncoder, EncoderSpec
 from c2r.priors.base import PriorShape, open_prior
+from c2r.priors.sampling import Sampling
 from c2r.runtime.placement import Placement
 
 SIZE = (48, 32)
@@ -173,6 +178,19 @@ def write_wan(folder, num_experts=2, num_layers=3):
 
 def load_prior(folder, dtype=torch.float32):
     return open_prior(str(folder)).load(Placement(torch.device("cpu"), dtype), TEXT_LENGTH)
+
+
+def write_random_model(folder, wan, dino, num_reinjections=0, stills=None, **options):
+    """Export a model whose adapters are random, so that every input shows in the result."""
+    torch.manual_seed(0)
+    prior, encoder = load_prior(wan), DinoEncoder(EncoderSpec(str(dino), [0], 16))
+    adapters = Adapters(prior.experts, encoder.dim, prior.shape, AdapterWidths(8, 8), num_reinjections, stills=stills)
+    for name, weight in adapters.named_parameters():
+        if name.endswith(("out.weight", "kinds")):
+            torch.nn.init.normal_(weight, std=0.3)
+    model = ControlledModel(encoder, prior, adapters, ClipShape(SIZE, 9, 16), Sampling(1, 1.0))
+    save_model(folder, model, open_prior(str(wan)), {}, **options)
+    return folder
 
 
 def shape(width):
