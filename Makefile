@@ -3,7 +3,7 @@ UV := $(if $(shell command -v uv),uv,.uv/bin/uv)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install lock upgrade demo eval-flicker eval-table2 study bench test lint smoke blender bpy test-integrations
+.PHONY: install lock upgrade demo eval-flicker eval-table2 study bench gpu test lint smoke blender bpy test-integrations
 
 install: $(INSTALLED)
 
@@ -54,6 +54,10 @@ study: install
 # As in `make bench ROWS=gpu`, or `make bench DEMO=runs/mine`.
 bench: install
 	$(BIN)/python -m benchmarks.speed $(ROWS) $${DEMO:+--demo "$$DEMO"}
+
+# The GPU rows, the most important first, and then the GPU tests.
+gpu: install
+	$(BIN)/python -m benchmarks.speed gpu; rows=$$?; $(BIN)/pytest -n 4 -m gpu tests/gpu && exit $$rows
 
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile

@@ -20,27 +20,23 @@ def import_model_libraries() -> None:
         sys.modules.setdefault(name, _Deferred(name))
     gc.disable()  # imports make a million objects and almost no garbage
     try:
-        import torch
-
-        unused = [] if torch.cuda.is_available() else ["torchao"]  # FP8 arithmetic needs CUDA
-        with _hidden(*unused, "scipy"):  # for the losses of object detectors
+        with _hidden("scipy"):  # for the losses of object detectors
             import_module("transformers.modeling_utils")
-        with _hidden(*unused, "kornia"):  # for frequency-decoupled guidance
+        with _hidden("kornia"):  # for frequency-decoupled guidance
             import_module("diffusers")
     finally:
         gc.enable()
 
 
 @contextmanager
-def _hidden(*packages: str) -> Iterator[None]:
-    """Within this block, a library that looks for these optional packages does not find them, and remembers that."""
-    hidden = [name for name in packages if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+def _hidden(package: str) -> Iterator[None]:
+    """Within this block, a library that looks for this optional package does not find it, and remembers that."""
+    is_hidden = sys.modules.setdefault(package, None) is None  # type: ignore[arg-type]
     try:
         yield
     finally:
-        for name in hidden:
-            del sys.modules[name]
+        if is_hidden:
+            del sys.modules[package]
 
 
 class _Deferred(ModuleType):
