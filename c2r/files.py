@@ -79,21 +79,28 @@ def claimed(output: Path) -> Iterator[None]:
 
 
 @contextmanager
+def scratch_folder(path: Path) -> Iterator[Path]:
+    """Yield a temporary folder beside `path`, on its disk. Writers of one path take turns."""
+    with _cleared_scratch(path) as scratch:
+        scratch.mkdir(mode=0o700)
+        try:
+            yield scratch
+        finally:
+            shutil.rmtree(scratch)
+
+
+@contextmanager
 def staged(path: Path, overwrite: bool = True) -> Iterator[Path]:
     """Yield a temporary path to write a file or folder at, and move it to `path` on success.
 
     Writers of one path take turns. Without `overwrite`, whatever has appeared at `path` meanwhile is left alone.
     """
     path = path.resolve()
-    with _cleared_scratch(path) as scratch:
-        scratch.mkdir(mode=0o700)
-        try:
-            yield scratch / path.name
-            if not overwrite:
-                require_vacant(path)
-            (scratch / path.name).replace(path)
-        finally:
-            shutil.rmtree(scratch)
+    with scratch_folder(path) as scratch:
+        yield scratch / path.name
+        if not overwrite:
+            require_vacant(path)
+        (scratch / path.name).replace(path)
 
 
 def clear_leftovers(folder: Path) -> None:

@@ -30,12 +30,18 @@ class Captions:
         folder: The footage's folder.
         table: A CSV or JSON Lines file. By default, each `METADATA` file from `folder` down to the videos.
         columns: Other columns to read, for `cell`.
+        allow_repeats: Whether a video may have several rows that disagree, for `rows`.
     """
 
     def __init__(
-        self, videos: Sequence[Path], folder: Path, table: Path | None = None, columns: Sequence[str] = ()
+        self,
+        videos: Sequence[Path],
+        folder: Path,
+        table: Path | None = None,
+        columns: Sequence[str] = (),
+        allow_repeats: bool = False,
     ) -> None:
-        self._columns = ("caption", "scene", *columns)
+        self._columns, self._allow_repeats = ("caption", "scene", *columns), allow_repeats
         within = {folder, *(place for video in videos for place in video.parents if place.is_relative_to(folder))}
         beside = sorted(file for place in within | {video.parent for video in videos} for file in place.iterdir())
         texts = {file.with_suffix(""): file for file in beside if file.suffix.lower() == ".txt" and file.is_file()}
@@ -48,7 +54,8 @@ class Captions:
         for video in videos:
             for key in (*_keys(video), *_keys(_stem(video))):
                 self._videos[key].add(video)
-        self._cells: dict[tuple[Path, str, bool], Cell] = {}
+        self._rows: dict[tuple[Path, bool], list[dict[str, Cell]]] = defaultdict(list)
+        """By the video, and by whether they give its suffix."""
         self._scenes: dict[str, str] = {}
         for path in self.tables:
             try:
@@ -75,7 +82,15 @@ class Captions:
 
     def cell(self, video: Path, column: str) -> Cell | None:
         """Look up a video's cell. A row that gives its suffix wins over one that leaves the suffix out."""
-        return self._cells.get((video, column, True)) or self._cells.get((video, column, False))
+        rows = (row for has_suffix in (True, False) for row in self._rows.get((video, has_suffix), ()))
+        return next((row[column] for row in rows if column in row), None)
+
+    def rows(self, video: Path) -> list[dict[str, Cell]]:
+        """Return a video's cells by column: of each of its rows if they disagree, and else of all as one row."""
+        rows = self._rows.get((video, True)) or self._rows.get((video, False), [])
+        if _disagree(rows):
+            return rows
+        return [{column: cell for column in self._columns if (cell := self.cell(video, column))}]
 
     def _read(self, table: Path, bases: list[Path]) -> None:
         """Match a table's rows to the videos, resolving relative names against each of `bases` in turn."""
@@ -88,13 +103,17 @@ class Captions:
             if scene := row.get("scene"):  # "Quay" and "quay" must not land in different splits
                 row["scene"] = self._scenes.setdefault(unicodedata.normalize("NFKC", scene).casefold(), scene)
             for video in videos:
-                has_suffix = path_key(name).endswith(video.suffix.casefold())
-                for column in filter(row.get, self._columns):
-                    if (
-                        self._cells.setdefault((video, column, has_suffix), Cell(row[column], table)).text
-                        != row[column]
-                    ):
-                        raise UserError(f"{table}, line {line}: {name} has two different rows; keep one.")
+                rows = self._rows[video, path_key(name).endswith(video.suffix.casefold())]
+                cells = {column: Cell(row[column], table) for column in filter(row.get, self._columns)}
+                if cells and cells not in rows:
+                    rows.append(cells)
+                if not self._allow_repeats and _disagree(rows):
+                    raise UserError(f"{table}, line {line}: {name} has two different rows; keep one.")
+
+
+def _disagree(rows: list[dict[str, Cell]]) -> bool:
+    cells = {(column, cell.text) for row in rows for column, cell in row.items()}
+    return len(cells) > len(dict(cells))
 
 
 def _stem(video: Path) -> Path:

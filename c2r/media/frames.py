@@ -1,14 +1,15 @@
-"""Frames in memory: uint8 RGB arrays of shape (height, width, 3). Sizes are (width, height)."""
+"""Frames in memory: RGB arrays of shape (height, width, 3), uint8 or uint16. Sizes are (width, height)."""
 
 import io
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-type Frame = NDArray[np.uint8]
-type Frames = NDArray[np.uint8]
+type Frame = NDArray[Any]
+type Frames = NDArray[Any]
 """A clip, of shape (frames, height, width, 3)."""
 type Size = tuple[int, int]
 
@@ -29,6 +30,19 @@ def resize(frame: Frame, size: Size) -> Frame:
         return frame
     shrinks = size[0] * size[1] < frame.shape[0] * frame.shape[1]
     return np.asarray(cv2.resize(frame, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC))
+
+
+def to_bit_depth(frames: Frames, bit_depth: int) -> Frames:
+    """Convert to uint8 or uint16. Going up and down again changes nothing."""
+    if 8 * frames.itemsize == bit_depth:
+        return frames
+    return frames * np.uint16(257) if bit_depth == 16 else np.rint(frames / np.float32(257)).astype(np.uint8)
+
+
+def blend(frames: Frames, kept: Frames, matte: Frames) -> Frames:
+    """Lay `kept` over frames of its shape and type. The uint8 matte has no channel axis; at 0 and 255 this is exact."""
+    share = matte[..., None] / np.float32(255)
+    return np.asarray(np.rint(frames * (1 - share) + kept * share), frames.dtype)
 
 
 def crop(frame: Frame, size: Size, zoom: float = 1.0, x: float = 0.5, y: float = 0.5) -> Frame:

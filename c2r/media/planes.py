@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from av.video.reformatter import ChromaLocation, ColorRange, Colorspace, Interpolation, VideoReformatter
 
-from c2r.media.decoding.pixels import Orientation, is_plain, to_rgb
+from c2r.media.decoding.pixels import VIDEO_WHITE, Orientation, is_plain, to_rgb
 from c2r.media.frames import Frame, Size, crop_box, resize, size_of
 
 _RED, _BLUE = 0.2126, 0.0722
@@ -67,9 +67,12 @@ def rgb_to_planes(frame: Frame, reformatter: VideoReformatter) -> Planes:
 
 
 def from_pixels(pixels: Frame | Planes) -> av.VideoFrame:
-    """Hand a picture to FFmpeg."""
+    """Hand a picture to FFmpeg, to be converted to YUV."""
     if not isinstance(pixels, Planes):
-        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
+        if pixels.itemsize == 1:
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
+        else:
+            frame = av.VideoFrame.from_ndarray(np.rint(pixels * np.float32(VIDEO_WHITE)).astype(np.uint16), "rgb48le")
         frame.chroma_location = ChromaLocation.LEFT  # as H.264 is read; the scaler would centre it
         return frame
     frame = av.VideoFrame(*size_of(pixels.y), "yuv420p")

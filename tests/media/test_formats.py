@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from c2r.errors import UserError
+from c2r.media.decoding.pictures import PictureFormat
 from c2r.media.decoding.pixels import BACKGROUND
 from c2r.media.reader import VideoInfo, frame_numbers, probe, read_frames
 from c2r.media.search import find_videos
@@ -114,7 +115,7 @@ def test_exr_is_linear_and_its_highlights_are_eased_not_clipped(tmp_path, kind):
     path, light = tmp_path / "a.exr", [[0.18, 1.0, 4.0, np.nan, -1]] * 2
     assert write_exr(path, kind, R=light, G=light, B=light) == [[level] * 3 for level in (118, 243, 254, 0, 0)]
     assert write_exr(path, kind, Y=light)[0] == [118] * 3
-    assert next(read_frames(path, is_mask=True))[0, :, 0].tolist() == [46, 255, 255, 0, 0]
+    assert next(OpenVideo(path).mattes(None, (5, 2)))[0].tolist() == [46, 255, 255, 0, 0]
     colours = write_exr(path, kind, R=[[0.18, 0.09, 0]], G=[[0, 0, 0]], B=[[0.5, 0, 0]], A=[[1, 0.5, 0]])
     assert colours == [[118, 0, 188], [123, 92, 92], [BACKGROUND] * 3]
 
@@ -186,7 +187,7 @@ def test_an_ambiguous_folder_is_refused(tmp_path, names, cause):
 @given(count=st.integers(1, 30), stored=st.sampled_from([10, 24, Fraction(30000, 1001)]), wanted=st.integers(5, 40))
 def test_folders_and_arrays_are_resampled_as_videos_are(count, stored, wanted):
     video = encode_video(clips.numbered(count), stored, crf=4)
-    info = VideoInfo((16, 16), count / Fraction(stored), Fraction(stored))
+    info = VideoInfo(PictureFormat.of((16, 16), 1, 8), count / Fraction(stored), Fraction(stored))
     assert list(frame_numbers(info, wanted)) == clips.numbers(read_frames(video, wanted))
 
 

@@ -75,7 +75,7 @@ def test_transparency(tmp_path, suffix, mode):
     image = image.convert(mode)
     image.save(path := tmp_path / f"a{suffix}")
     assert np.abs(first_frame(path)[0, [0, -1]] - [GREY, image.convert("RGBA").getpixel((31, 0))[:3]]).max() <= 3
-    assert not first_frame(path, is_mask=True)[0, 0].any()
+    assert not next(OpenVideo(path).mattes(None, image.size))[0, 0]
 
 
 @pytest.mark.parametrize(("mode", "key", "other"), [("RGB", (0, 9, 0), (80,) * 3), ("L", 9, 80), ("I;16", 9, 80 * 257)])

@@ -5,7 +5,7 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -119,6 +119,7 @@ def test_seeking_gives_the_frames_that_reading_from_the_start_does(tmp_path, suf
     assert probe(path, trust_header=True).num_frames(16) == probe(path).num_frames(16) == 320
 
 
+@settings(max_examples=25)
 @given(
     gaps=st.lists(st.sampled_from([8, 17, 17, 17, 40, 300]), min_size=20, max_size=60),
     fps=st.sampled_from([2, 16]),

@@ -1,7 +1,6 @@
 """Open a file with FFmpeg, safely, and turn its failures into one line."""
 
 import io
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,7 +19,6 @@ VIDEO_SUFFIXES = frozenset(
 MAX_PIXELS = 8192 * 8192
 """The most pixels that one picture may have."""
 
-EXR_MAGIC = b"v/1\x01"
 _EXPORT = "export it as H.264 or PNG"
 
 
@@ -44,12 +42,11 @@ def opened(source: Path | bytes) -> Iterator[InputContainer]:
     try:
         # FFmpeg would read a file name as a URL or a frame-number pattern, so it gets the open file.
         with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
-            if not (magic := file.read(4)):
+            if not file.read(1):
                 raise EOFError
-            options = _exr_options(name, file.read(2**18)) if magic == EXR_MAGIC else {}
             file.seek(0)
             # With no protocol allowed, a playlist that poses as a video cannot open other files or addresses.
-            with av.open(file, "r", options=options, container_options={"protocol_whitelist": "none"}) as container:
+            with av.open(file, "r", container_options={"protocol_whitelist": "none"}) as container:
                 stream = next(iter(container.streams.video), None)
                 if stream is None or stream.disposition & av.stream.Disposition.attached_pic:  # an album's cover
                     raise EOFError
@@ -58,7 +55,6 @@ def opened(source: Path | bytes) -> Iterator[InputContainer]:
                 if stream.disposition & av.stream.Disposition.dependent:
                     raise UserError(f"{name} is stored in tiles, as HEIC photos are, which c2r cannot read; {_EXPORT}.")
                 require_small(name, (codec.width, codec.height))
-                codec.options = {**options}
                 yield container
     except EOFError as error:
         raise UserError(f"{name} has no picture in it; give a video or an image.") from error
@@ -82,16 +78,3 @@ def decoder_for(stream: av.VideoStream) -> av.VideoCodecContext:
         codec.colorspace, codec.color_range = stream.codec_context.colorspace, stream.codec_context.color_range
         return codec
     return stream.codec_context
-
-
-def _exr_options(name: str, header: bytes) -> dict[str, str]:
-    """Point the decoder at an EXR's plain colour channels or, in Blender's multilayer files, at the Combined pass."""
-    parts = header.split(b"channels\0chlist\0")[1:]
-    lists = [b"\0" + part[4 : 4 + int.from_bytes(part[:4], "little")] for part in parts]
-    for pattern in (rb"\0()[RYry]\0", rb"\0([^\0]*Combined)\.R\0"):
-        for number, channels in enumerate(lists):
-            if match := re.search(pattern, channels):
-                return {"part": str(number), "layer": match[1].decode(errors="replace")}
-    if lists:
-        raise UserError(f"{name} has no RGB channels and no Combined pass; export one layer as a plain EXR or PNG.")
-    return {}

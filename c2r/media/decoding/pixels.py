@@ -1,14 +1,16 @@
-"""Convert a decoded picture, in any pixel format, SDR, HDR or linear, to upright 8-bit RGB."""
+"""Convert a decoded picture, in any pixel format, SDR, HDR or linear, to upright RGB of 8 or 16 bits."""
 
 from functools import cache
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import av
+import cv2
 import numpy as np
-from av.video.reformatter import Colorspace, ColorTrc, Interpolation, VideoReformatter
+from av.video.reformatter import ColorRange, Colorspace, ColorTrc, Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
-from c2r.media.frames import Frame, Size, resize
+from c2r.media.decoding.pictures import PictureFormat
+from c2r.media.frames import Frame, Size, resize, to_bit_depth
 
 BACKGROUND = 128
 """The grey that shows through transparent pixels."""
@@ -16,6 +18,8 @@ KNEE = 0.8
 """Linear light up to this share of white is kept as it is. All that is brighter is eased into what is left."""
 HDR_WHITE, HLG_PEAK = 203, 1000
 """In nits, as ITU-R BT.2408 has them."""
+VIDEO_WHITE = 256 / 257
+"""FFmpeg's scaler puts YUV's white at this share of the peak of 16-bit RGB, both ways."""
 
 _SCALING = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 _BT2020_LUMA = np.array([0.2627, 0.6780, 0.0593], np.float32)
@@ -25,7 +29,6 @@ _BT2020_TO_BT709 = np.array(
 _BACKGROUND_LIGHT = ((BACKGROUND / 255 + 0.055) / 1.055) ** 2.4
 _UNSPECIFIED, _BT2020_MATRIX = 2, 9
 """Values of a frame's `colorspace`, from ITU-T H.273."""
-_OPAQUE = np.ones(1, np.float32)
 Light = NDArray[Any]
 
 
@@ -52,6 +55,10 @@ class Orientation(NamedTuple):
     def turn(self, size: Size) -> Size:
         """Map a stored size to the upright one, or back."""
         return size[::-1] if self.is_transposed else size
+
+    def upright(self, picture: PictureFormat) -> PictureFormat:
+        """Map a stored picture's format to the upright one."""
+        return picture.transposed() if self.is_transposed else picture
 
 
 def assume_colorspace(frame: av.VideoFrame) -> None:
@@ -80,42 +87,98 @@ def _has_alpha(frame: av.VideoFrame) -> bool:
     return frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
 
 
+def bit_depth_of(frame: av.VideoFrame) -> int:
+    """Return 8, or 16 for anything deeper."""
+    return 16 if frame.format.components[0].bits > 8 else 8
+
+
 def to_rgb(
-    frame: av.VideoFrame, size: Size, reformatter: VideoReformatter, orientation: Orientation, is_mask: bool = False
+    frame: av.VideoFrame, size: Size, reformatter: VideoReformatter, orientation: Orientation, bit_depth: int = 8
 ) -> Frame:
-    """Convert a picture, and stretch it to the displayed `size`. A mask lies over black, and is not tone-mapped."""
-    size = orientation.turn(size)
-    pixels: NDArray[Any]
+    """Convert a picture, and stretch it to the displayed `size`."""
+    size, depth = orientation.turn(size), min(bit_depth, bit_depth_of(frame))
     if _is_linear(frame):
-        pixels = tone_map(*_from_floats(frame), is_mask)
+        pixels = tone_map(_from_floats(frame), depth)
     elif _is_hdr(frame):
-        signal = reformatter.reformat(frame, *size, "rgba64le", interpolation=_SCALING).to_ndarray()
-        alpha = signal[..., 3:] / np.float32(65535) if _has_alpha(frame) else _OPAQUE
-        pixels = flatten(_to_srgb(_hdr_light(signal[..., :3], frame.color_trc)), alpha, is_mask)
+        signal = _scaled(frame, size, 16, reformatter, keep_alpha=True)
+        alpha = signal[..., 3:] / np.float32(65535) if _has_alpha(frame) else np.ones(1)
+        pixels = flatten((2**depth - 1) * _to_srgb(_eased(_hdr_light(signal[..., :3], frame.color_trc))), alpha, depth)
     elif _has_alpha(frame):  # at its own size, since scaling would mix in the colour of transparent pixels
-        rgba = reformatter.reformat(frame, format="rgba", interpolation=_SCALING).to_ndarray()
-        pixels = flatten(rgba[..., :3], rgba[..., 3:] / np.float32(255), is_mask)
+        rgba = _scaled(frame, (frame.width, frame.height), depth, reformatter, keep_alpha=True)
+        pixels = flatten(rgba[..., :3], rgba[..., 3:] / np.float32(2**depth - 1), depth)
     else:
-        pixels = reformatter.reformat(frame, *size, "rgb24", interpolation=_SCALING).to_ndarray()
-    return np.ascontiguousarray(orientation.apply(resize(cast(Frame, pixels), size)))
+        pixels = _scaled(frame, size, depth, reformatter)
+    return np.ascontiguousarray(orientation.apply(to_bit_depth(resize(pixels, size), bit_depth)))
 
 
-def flatten(colour: Light, alpha: Light, is_mask: bool) -> Frame:
-    """Composite colours from 0 to 255, with straight alpha, over the background."""
+def frame_values(frame: av.VideoFrame, reformatter: VideoReformatter, orientation: Orientation) -> Light:
+    """Return a picture's RGBA at its own size, with no tone mapping and no background."""
+    if _is_linear(frame):
+        return orientation.apply(with_alpha(_from_floats(frame)))
+    rgba = _scaled(frame, (frame.width, frame.height), bit_depth_of(frame), reformatter, keep_alpha=_has_alpha(frame))
+    return orientation.apply(to_values(rgba))
+
+
+def _scaled(
+    frame: av.VideoFrame, size: Size, bit_depth: int, reformatter: VideoReformatter, keep_alpha: bool = False
+) -> Frame:
+    layout = (("rgb24", "rgba"), ("rgb48le", "rgba64le"))[bit_depth == 16][keep_alpha]
+    pixels = reformatter.reformat(frame, *size, layout, interpolation=_SCALING).to_ndarray()
+    if bit_depth == 16 and frame.format.name.startswith("yuv") and frame.color_range != ColorRange.JPEG:
+        return np.asarray(cv2.addWeighted(pixels, 1 / VIDEO_WHITE, pixels, 0, 0))
+    return pixels
+
+
+def to_values(pixels: Frame) -> Light:
+    """Scale integers to 0 to 1, as RGBA."""
+    return with_alpha(pixels / np.float32(np.iinfo(pixels.dtype).max))
+
+
+def with_alpha(pixels: Light) -> Light:
+    """Spread grey or RGB, with or without alpha, to float32 RGBA."""
+    colour, alpha = _split_alpha(pixels)
+    rgba = np.empty((*pixels.shape[:2], 4), np.float32)
+    rgba[..., :3], rgba[..., 3:] = colour, alpha
+    return rgba
+
+
+def _split_alpha(pixels: Light) -> tuple[Light, Light]:
+    return (pixels, np.ones(1, np.float32)) if pixels.shape[2] % 2 else (pixels[..., :-1], pixels[..., -1:])
+
+
+def flatten(colour: Light, alpha: Light, bit_depth: int = 8) -> Frame:
+    """Composite levels of this bit depth, with straight alpha, over the background."""
+    peak = 2**bit_depth - 1
     if alpha.min() < 1:
-        colour = colour * alpha + (0 if is_mask else BACKGROUND) * (1 - alpha)
-    return colour if colour.dtype == np.uint8 else np.rint(colour).astype(np.uint8)
+        colour = colour * alpha + BACKGROUND * (peak // 255) * (1 - alpha)
+    kind = np.min_scalar_type(peak)
+    return colour if colour.dtype == kind else np.rint(colour).clip(0, peak).astype(kind)
 
 
-def tone_map(light: Light, alpha: Light = _OPAQUE, is_mask: bool = False) -> Frame:
-    """Show linear light, grey or RGB. It is premultiplied, so it adds to the background even where alpha is 0."""
-    light, alpha = np.nan_to_num(light).clip(0, 1e4), np.nan_to_num(alpha).clip(0, 1)
-    levels = 255 * light.clip(0, 1) if is_mask else _to_srgb(light + _BACKGROUND_LIGHT * (1 - alpha))
-    return np.rint(np.broadcast_to(levels, (*light.shape[:2], 3))).astype(np.uint8)
+def tone_map(light: Light, bit_depth: int = 8, ease_highlights: bool = True) -> Frame:
+    """Show linear light, grey or RGB, with or without alpha.
+
+    It is premultiplied, so it adds to the background even where alpha is 0.
+    """
+    light, alpha = _split_alpha(np.nan_to_num(light.astype(np.float32)).clip(0, 1e4))
+    light = light + _BACKGROUND_LIGHT * (1 - alpha.clip(0, 1))
+    levels = (2**bit_depth - 1) * _to_srgb(_eased(light) if ease_highlights else light)
+    return flatten(np.broadcast_to(levels, (*light.shape[:2], 3)), np.ones(1), bit_depth)
 
 
-def _from_floats(frame: av.VideoFrame) -> tuple[Light, Light]:
-    """Read an EXR's planes directly, since FFmpeg's scaler would clip them."""
+def to_light(frame: Frame) -> Light:
+    """Undo sRGB's curve, to half floats whose white is 1."""
+    return _light_table()[to_bit_depth(frame, 16)]
+
+
+@cache
+def _light_table() -> Light:
+    x = np.linspace(0, 1, 2**16)
+    return np.where(x <= 0.04045, x / 12.92, ((x + 0.055) / 1.055) ** 2.4).astype(np.float16)
+
+
+def _from_floats(frame: av.VideoFrame) -> Light:
+    """Read a floating-point picture's planes directly, since FFmpeg's scaler would clip them."""
     kind = np.float16 if frame.format.name.endswith("f16le") else np.float32
     parts = frame.format.components
     planes = [np.frombuffer(plane, kind).reshape(frame.height, -1) for plane in frame.planes]
@@ -123,8 +186,7 @@ def _from_floats(frame: av.VideoFrame) -> tuple[Light, Light]:
         planes = [planes[0][:, number :: len(parts)] for number in range(len(parts))]
     else:
         planes = [planes[part.plane] for part in parts]
-    light = np.stack([plane[:, : frame.width] for plane in planes], -1).astype(np.float32)
-    return (light[..., :-1], light[..., -1:]) if len(parts) % 2 == 0 else (light, _OPAQUE)
+    return np.stack([plane[:, : frame.width] for plane in planes], -1)
 
 
 def _hdr_light(signal: NDArray[Any], transfer: int) -> Light:
@@ -146,8 +208,11 @@ def _transfer_table(transfer: int) -> Light:
     return (1e4 * ((root - 0.8359375).clip(min=0) / (18.8515625 - 18.6875 * root)) ** (16384 / 2610)).astype(np.float32)
 
 
-def _to_srgb(light: Light) -> Light:
-    """Map linear light to sRGB from 0 to 255. A highlight is dimmed in all channels alike, so that it keeps its hue."""
+def _eased(light: Light) -> Light:
+    """Bring highlights below white. One is dimmed in all channels alike, so that it keeps its hue."""
     peak = np.maximum(light.max(-1, keepdims=True), KNEE)
-    light = light * (1 - (1 - KNEE) ** 2 / (peak + 1 - 2 * KNEE)) / peak
-    return 255 * np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
+    return light * (1 - (1 - KNEE) ** 2 / (peak + 1 - 2 * KNEE)) / peak
+
+
+def _to_srgb(light: Light) -> Light:
+    return np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)

@@ -8,8 +8,8 @@ from typing import BinaryIO
 from uuid import UUID
 
 from c2r.errors import UserError
-from c2r.media.decoding.containers import EXR_MAGIC
 
+EXR_MAGIC = b"v/1\x01"
 _EXR_MULTIPART = 0x10
 _ASF_HEADER = UUID("75b22630-668e-11cf-a6d9-00aa0062ce6c").bytes_le
 _ASF_FILE_PROPERTIES = UUID("8cabdca1-a947-11cf-8ee4-00c00c205365").bytes_le

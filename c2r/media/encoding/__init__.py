@@ -1,0 +1,1 @@
+"""The parts of an output: sound tracks, and the files of an image sequence."""
