@@ -27,34 +27,51 @@ _announced: set[str] = set()
 def announce_download(
     repository: str, patterns: list[str], revision: str | None = None, licence: str | None = None
 ) -> None:
-    """State the size and the licence of files that are not cached yet, if large. Refuse them if the disk is too small.
+    """Say the `download_notice` of files that are about to be downloaded, once."""
+    if not _announced.issuperset(sizes := _missing_files(repository, patterns, revision)):
+        say(f"Downloading {_notice(repository, sum(sizes.values()), licence)}")
+        _announced.update(sizes)
 
-    `licence` defaults to the one on the repository's card.
+
+def download_notice(repository: str, patterns: list[str], licence: str | None = None) -> str | None:
+    """Give the size and the licence of files that are not cached yet, if they are large, and the disk's free space.
+
+    `licence` defaults to the one on the repository's card. Files that would not fit on the disk are refused.
     """
+    sizes = _missing_files(repository, patterns, None)
+    return _notice(repository, sum(sizes.values()), licence) if sizes else None
+
+
+def _missing_files(repository: str, patterns: list[str], revision: str | None) -> dict[str, int]:
     if Path(repository).is_dir():
-        return
+        return {}
     try:
         with disable_progress_bars():
             files = snapshot_download(
                 repository, revision=revision, allow_patterns=patterns, ignore_patterns=list(VARIANTS), dry_run=True
             )
     except DryRunError:  # offline or refused: the download itself then uses the cache, or says why it cannot
-        return
+        return {}
     sizes = {file.local_path: file.file_size or 0 for file in files if file.will_download}
-    size, cache = sum(sizes.values()), Path(constants.HF_HUB_CACHE)
-    if size < LARGE_DOWNLOAD:
-        return
-    cache.mkdir(parents=True, exist_ok=True)
-    if size > (free := shutil.disk_usage(cache).free):
+    if (size := sum(sizes.values())) < LARGE_DOWNLOAD:
+        return {}
+    if size > (free := _free_space()):
         raise UserError(
-            f"{repository} needs {size / 1e9:.1f} GB more in {cache}, which has {free / 1e9:.1f} GB free; "
-            "make room, or set HF_HOME to a folder on a larger disk."
+            f"{repository} needs {size / 1e9:.1f} GB more in {constants.HF_HUB_CACHE}, which has {free / 1e9:.1f} GB "
+            "free; make room, or set HF_HOME to a folder on a larger disk."
         )
-    if not _announced.issuperset(sizes):
-        _announced.update(sizes)
-        licence = licence or _licence_on_card(repository) or "not stated"
-        place = f"{cache} ({free / 1e9:.0f} GB free)"
-        say(f"Downloading {size / 1e9:.1f} GB of {repository} to {place}. Licence: {licence}.")
+    return sizes
+
+
+def _free_space() -> int:
+    Path(constants.HF_HUB_CACHE).mkdir(parents=True, exist_ok=True)
+    return shutil.disk_usage(constants.HF_HUB_CACHE).free
+
+
+def _notice(repository: str, size: int, licence: str | None) -> str:
+    place = f"{constants.HF_HUB_CACHE} ({_free_space() / 1e9:.0f} GB free)"
+    licence = licence or _licence_on_card(repository) or "not stated"
+    return f"{size / 1e9:.1f} GB of {repository} to {place}. Licence: {licence}."
 
 
 def _licence_on_card(repository: str) -> str | None:

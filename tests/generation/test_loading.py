@@ -16,8 +16,8 @@ from c2r.models.adapters import Adapters, AdapterWidths
 from c2r.models.control import apply_control
 from c2r.planning.meter import measure
 from c2r.priors import sampling
-from c2r.priors.sampling import EXPERT_NAMES
 from c2r.priors.wan import loras, source
+from c2r.priors.wan.distillations import DISTILLATIONS
 from c2r.priors.wan.empty import PUBLISHED, UMT5_XXL, WanConfigs, empty_expert
 from c2r.runtime import memory, offloading
 from tests import tiny
@@ -190,15 +190,16 @@ def steps_taken(pipeline):
 def test_the_presets(trained, tmp_path, monkeypatch):
     assert len(steps_taken(load(trained, preset="paper"))) == 50
     assert len(steps_taken(load(trained, preset="fast"))) == 12
-    with pytest.raises(UserError, match=r"is for Wan 2\.2 T2V-A14B"):
+    with pytest.raises(UserError, match="no few-step LoRA"):
         load(trained, preset="lightning")
-    own = vars(source.WanSource.published(A14B, torch.bfloat16).shape) | {"boundary_ratio": 0.875}
-    assert source.T2V_A14B.items() <= own.items()
+    for name, distillation in DISTILLATIONS.items():
+        shape = source.WanSource.published(f"Wan-AI/Wan2.2-{name}-Diffusers", torch.bfloat16).shape
+        assert distillation.model.items() - vars(shape).items() <= {("boundary_ratio", 0.875), ("boundary_ratio", 0.9)}
 
-    monkeypatch.setattr(source, "T2V_A14B", {})
+    monkeypatch.setitem(DISTILLATIONS, "T2V-A14B", DISTILLATIONS["T2V-A14B"]._replace(model={}))
     monkeypatch.setattr(sampling, "hf_hub_download", lambda repository, name: tmp_path / repository / name)
-    for name in EXPERT_NAMES:
-        write_lora(tmp_path / source.LIGHTNING_LORAS / f"{name}_model.safetensors", 0)
+    for lora in DISTILLATIONS["T2V-A14B"].loras:
+        write_lora(tmp_path / lora.source, 0)
     pipeline = load(trained, preset="lightning")
     assert [list(expert.peft_config) for expert in pipeline.model.prior.experts.values()] == [["lora_0"], ["lora_1"]]
     experts, times = zip(*steps_taken(pipeline), strict=True)

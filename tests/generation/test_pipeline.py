@@ -38,10 +38,10 @@ def test_untrained_adapters_give_stock_wan_bit_for_bit(trained, tmp_path, monkey
     adapters = Adapters(range(2), encoder.dim, prior.shape, AdapterWidths(8, 8))
     model = ControlledModel(encoder, prior, adapters, ClipShape(tiny.SIZE, 9, 16), Sampling(6, 3.0, "grey"))
     save_model(tmp_path / "model", model, open_prior(name), inherited={})
-    floats, call = [], WanPipeline.__call__
-    monkeypatch.setattr(WanPipeline, "__call__", lambda *a, **k: floats.append(call(*a, **k)) or floats[-1])
 
     pipeline = C2RPipeline.from_pretrained(tmp_path / "model", device="cpu", dtype=dtype)
+    floats, decode = [], pipeline.model.prior.codec.decode
+    monkeypatch.setattr(pipeline.model.prior.codec, "decode", lambda x: floats.append(decode(x)) or floats[-1])
     ours = pipeline(tiny.panning_video(0, 9), "a red room", seed=7)
     wan = WanPipeline.from_pretrained(name, dtype={"default": dtype, "vae": torch.float32})
     for weight in (*wan.transformer.parameters(), *wan.transformer_2.parameters()):
@@ -59,7 +59,7 @@ def test_untrained_adapters_give_stock_wan_bit_for_bit(trained, tmp_path, monkey
         output_type="pt",
     ).frames
     assert stock.std() > 0.01
-    assert torch.equal(floats[0].frames, stock)
+    assert torch.equal(floats[0], stock)
     assert np.array_equal(ours.frames, to_frames(to_uint8(stock[0])))
 
 

@@ -7,7 +7,7 @@ from c2r.console import say_once
 from c2r.errors import UserError
 from c2r.generation.inputs import CoarseInput
 from c2r.generation.options import GenerationOptions
-from c2r.generation.presets import STEPS, choose_sampling
+from c2r.generation.presets import choose_sampling, preset_steps
 from c2r.priors.base import PriorShape
 from c2r.priors.sampling import Sampling
 from c2r.priors.standalone import StandaloneSettings
@@ -87,9 +87,8 @@ class ModelInfo:
         """Name each of the `complete` options that another one, or the model, leaves without effect."""
         sampling, preset = self.sampling(options), self.preset
         num_steps, (start, end) = sampling.num_inference_steps, options.control_range
-        if preset in STEPS and num_steps != STEPS[preset]:
-            cause = f"it only sets the number of steps, and {num_steps} were asked for"
-            say_once(f"The preset {preset} is not used: {cause}.")
+        if (own := preset_steps(self.own_sampling, preset)) and own != num_steps:
+            say_once(f"The {own} steps of the preset {preset} are not used, since {num_steps} were asked for.")
         if options.shift is not None and num_steps == 1:
             say_once("The shift is not used, since there is only one step.")
         if options.negative_prompt and sampling.guidance_scale <= 1:

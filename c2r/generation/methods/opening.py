@@ -1,6 +1,7 @@
 """Find what a model's name means, and check it, with no weights loaded: an export of c2r's, or a diffusers pipeline."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +17,7 @@ from c2r.generation.records import hash_files
 from c2r.priors.base import INDEX, PriorSource, open_prior
 from c2r.priors.sampling import Lora, Sampling
 from c2r.priors.standalone import GROUP, StandaloneSettings, StandaloneSource
-from c2r.runtime.hub import announce_download, download
+from c2r.runtime.hub import announce_download, download, download_notice
 from c2r.runtime.precision import best_device
 from c2r.runtime.pretrained import loading
 
@@ -82,6 +83,10 @@ class OpenModel:
                 for lora in options.loras
             ],
             "fp8": options.fp8,
+            "attention": options.attention,
+            "fp8_compute": options.fp8_compute,
+            "step_cache": options.step_cache,
+            "tiny_decoder": Path(file).name if isinstance(file := options.tiny_decoder, str | Path) else file,
             "dtype": options.dtype and str(options.dtype),
         }
 
@@ -113,7 +118,8 @@ def _open_published(name: str, published: PublishedModel, options: "LoadOptions"
         _refuse_prior(name, options)
     say_once(describe(name))
     _require_gpu(name, options)
-    announce(name, options.prior)
+    for repository, files, licence in _downloads(published, options.prior):
+        announce_download(repository, files, licence=licence)
     source = cast(StandaloneSource, open_prior(options.prior or published.repository, group=GROUP))
     settings = replace(source.settings, **published.settings)
     sampling, loras = (
@@ -123,13 +129,18 @@ def _open_published(name: str, published: PublishedModel, options: "LoadOptions"
     return OpenModel(name, options, source, settings, sampling, loras, published.licence)
 
 
-def announce(name: str, prior: str | None = None) -> None:
-    """Say what a model with a short name still needs to download, and refuse it if that would fill the disk."""
-    published = PUBLISHED_MODELS[name]
+def pending_downloads(name: str) -> list[str]:
+    """Describe what a model with a short name would still download. Nothing is downloaded."""
+    notices = (download_notice(*part) for part in _downloads(PUBLISHED_MODELS[name], None))
+    return [notice for notice in notices if notice]
+
+
+def _downloads(published: PublishedModel, prior: str | None) -> Iterator[tuple[str, list[str], str | None]]:
+    """Yield each repository, its files and their licence."""
     if published.lora:
         owner, repository, file = published.lora.split("/", 2)
-        announce_download(f"{owner}/{repository}", [file], licence=published.licence)
-    announce_download(prior or published.repository, PIPELINE_FILES, licence=None if prior else WAN_LICENCE)
+        yield f"{owner}/{repository}", [file], published.licence
+    yield (prior, PIPELINE_FILES, None) if prior else (published.repository, PIPELINE_FILES, WAN_LICENCE)
 
 
 def _refuse_prior(model: str | os.PathLike[str], options: "LoadOptions") -> None:

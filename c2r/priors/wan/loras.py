@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from safetensors import SafetensorError
 from torch import Tensor, nn
@@ -61,13 +62,22 @@ def _add_differences(expert: Any, differences: Mapping[str, Tensor], scale: floa
         path, _, kind = name.rpartition(".")
         if not difference.any():
             continue
-        if isinstance(layer := expert.get_submodule(path), nn.Linear):
-            layer.forward = partial(_with_difference, layer.forward, kind, scale * difference.float())  # type: ignore[method-assign]
-        else:
-            weight = expert.get_parameter(name)
-            weight.data = (weight.float() + scale * difference.to(weight.device).float()).to(weight.dtype)
+        weight = expert.get_parameter(name)
+        difference = scale * difference.to(weight.device).float()
+        if not isinstance(layer := expert.get_submodule(path), nn.Linear):
+            weight.data = (weight.float() + difference).to(weight.dtype)
+            continue
+        # As a buffer of the layer's parent it moves with the block, and is not cast to fp8 with the layer.
+        parent_path, _, layer_name = path.rpartition(".")
+        parent, buffer = expert.get_submodule(parent_path), f"{layer_name}_{kind}_difference"
+        if not hasattr(parent, buffer):
+            parent.register_buffer(buffer, torch.zeros_like(difference), persistent=False)
+            layer.forward = partial(_with_difference, layer.forward, kind, parent, buffer)  # type: ignore[method-assign]
+        parent.get_buffer(buffer).add_(difference)
 
 
-def _with_difference(forward: Callable[[Tensor], Tensor], kind: str, difference: Tensor, x: Tensor) -> Tensor:
-    difference = difference.to(x.device, x.dtype, non_blocking=True)
+def _with_difference(
+    forward: Callable[[Tensor], Tensor], kind: str, parent: nn.Module, buffer: str, x: Tensor
+) -> Tensor:
+    difference = getattr(parent, buffer).to(x.dtype)
     return forward(x) + (difference if kind == "bias" else F.linear(x, difference))

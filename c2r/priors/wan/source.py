@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,8 @@ from transformers import AutoConfig, AutoModelForTextEncoding, AutoTokenizer
 from c2r.errors import UserError
 from c2r.exports.format import verify_weights
 from c2r.priors.base import ENCODER_FOLDERS, INDEX, PriorSource
-from c2r.priors.sampling import EXPERT_NAMES, Lora, Sampling
+from c2r.priors.sampling import Lora, Sampling
+from c2r.priors.wan.distillations import DISTILLATIONS
 from c2r.priors.wan.empty import PUBLISHED, UMT5_XXL, WanConfigs, empty_expert, empty_wan, vae_class
 from c2r.priors.wan.prior import EXPERT_PARTS, WanPrior, wan_shape
 from c2r.runtime.blocks import shard
@@ -27,8 +29,6 @@ from c2r.runtime.placement import Placement
 from c2r.runtime.pretrained import fingerprint, load_pretrained, loading, require_vocabulary
 
 EXPERT_FILE = "diffusion_pytorch_model.safetensors"
-LIGHTNING_LORAS = "lightx2v/Wan2.2-Lightning/Wan2.2-T2V-A14B-4steps-lora-rank64-Seko-V1.1"
-T2V_A14B = {"num_experts": 2, "boundary_ratio": 0.875, "width": 5120, "num_blocks": 40, "known_frames": ()}
 CLIP, TI2V_CLIP = ((832, 480), 81, 16, 512), ((1280, 704), 121, 24, 512)
 """The size, frames, rate and prompt length that the published models run at."""
 
@@ -110,10 +110,10 @@ class WanSource(PriorSource):
         return empty_wan(PUBLISHED[name], AutoConfig.for_model(**UMT5_XXL), dtype) if name in PUBLISHED else None
 
     def distilled(self) -> tuple[Sampling, list[Lora]]:
-        if any((self.index | vars(self.shape)).get(key) != value for key, value in T2V_A14B.items()):
-            raise UserError(f"The lightning preset is for Wan 2.2 T2V-A14B, which {self.name} is not; leave it out.")
-        loras = [Lora(f"{LIGHTNING_LORAS}/{expert}_model.safetensors", expert=expert) for expert in EXPERT_NAMES]
-        return Sampling(4, 1.0, shift=5.0, sigmas=[1.0, 0.75, 0.5, 0.25]), loras
+        for model, sampling, loras in DISTILLATIONS.values() if self.pipeline_class is WanPipeline else ():
+            if model.items() <= (self.index | vars(self.shape)).items():
+                return replace(sampling), list(loras)
+        return super().distilled()
 
     def copy(
         self, folder: Path, copy_file: Callable[[str, str], Any] = shutil.copyfile, without_experts: bool = False

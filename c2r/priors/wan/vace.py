@@ -69,7 +69,7 @@ class VacePrior(WanPrior, StandalonePrior):
                 reference_images=references or None,
                 conditioning_scale=float(edit.strength),
             )
-        return self._decode(latents[:, :, skipped:])
+        return self.codec.decode(latents[:, :, skipped:])
 
     def enable_context_parallel(self) -> None:
         raise UserError("diffusers cannot split VACE among GPUs; use one GPU, or one for each video of a folder.")

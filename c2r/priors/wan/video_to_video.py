@@ -73,7 +73,9 @@ class VideoToVideoPrior(WanPrior, StandalonePrior):
             return known(torch.where(level >= levels, (1 - level) * clean + level * noise, latents), sigma)
 
         self.pipeline.scheduler, latents = start_at(scheduler, first_step), constrain(noise, float(sigmas[first_step]))
-        return self._decode(self._denoise(text, latents, size, num_frames, sampling, constrain, on_step, on_preview))
+        return self.codec.decode(
+            self._denoise(text, latents, size, num_frames, sampling, constrain, on_step, on_preview)
+        )
 
 
 class VideoToVideoSource(WanSource, StandaloneSource):
