@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from benchmarks.speed import accelerated
+from benchmarks.speed import accelerated, whole_clips
 from benchmarks.speed.__main__ import GPU_ROWS, main
 from benchmarks.speed.race import Race, require
 from c2r.models.adapters import AdapterWidths
@@ -19,11 +19,16 @@ def shrunk(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     wan = {"attention_head_dim": 24, "num_attention_heads": 2, "num_layers": 2, "ffn_dim": 32, "patch_size": (1, 2, 2)}
     dino = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2}
-    monkeypatch.setitem(PUBLISHED, accelerated.A14B, WanConfigs(wan, 2, {}))
+    wan |= {"text_dim": 16}
+    vae = {"base_dim": 4, "dim_mult": [1, 1, 1, 1], "num_res_blocks": 1}
+    monkeypatch.setitem(PUBLISHED, accelerated.A14B, WanConfigs(wan | {"num_layers": 3}, 2, vae))
+    monkeypatch.setitem(PUBLISHED, whole_clips.TI2V_5B, WanConfigs(wan, 1, vae, expand_timesteps=True))
+    monkeypatch.setattr(whole_clips, "WIDTHS_5B", AdapterWidths(8, 8))
     for key, value in dino.items():
         monkeypatch.setitem(published.TRANSFORMERS[PublishedDecoder.encoder], key, value)
     monkeypatch.setattr(published, "RAE_DECODER", {"dim": 32, "width": 32, "depth": 1, "mlp_width": 32, "window": 16})
-    monkeypatch.setitem(UMT5_XXL, "num_layers", 1)
+    for key, value in {"num_layers": 1, "vocab_size": 64, "d_model": 16, "d_ff": 16, "num_heads": 1}.items():
+        monkeypatch.setitem(UMT5_XXL, key, value)
     monkeypatch.setattr(accelerated, "WIDTHS", AdapterWidths(8, 8))
     monkeypatch.setattr(accelerated, "CLIPS", dict.fromkeys(accelerated.CLIPS, ClipShape((64, 32), 5, 16)))
 

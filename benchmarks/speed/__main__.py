@@ -6,6 +6,7 @@ import io
 import json
 import shutil
 import sys
+import time
 from contextlib import redirect_stderr
 from pathlib import Path
 from pkgutil import resolve_name
@@ -23,12 +24,18 @@ CPU_ROWS = {
     "generate": ("mini", "3x"),
     "control_overhead": ("overhead", "0.95x"),
     "control_overhead_mini": ("overhead", ""),
+    "stock_vace": ("stock", "1x"),
+    "stock_ti2v": ("stock", "1x"),
+    "stock_i2v": ("stock", "1x"),
 }
 GPU_ROWS = {
-    "gpu_bridge": ("accelerated", "55 fps"),
-    "gpu_forward": ("accelerated", "3.0 s"),
-    "gpu_step_480p": ("accelerated", "450 TF/s"),
-    "gpu_step_720p": ("accelerated", "80 GB"),
+    "gpu_draft": ("whole_clips", "64 fps"),
+    "gpu_forward": ("accelerated", "2.0 s"),
+    "gpu_forward_fp8": ("accelerated", "2.0 s"),
+    "gpu_step_480p": ("accelerated", "500 TF/s"),
+    "gpu_bridge": ("accelerated", "80 fps"),
+    "gpu_four_steps": ("whole_clips", "10 s"),
+    "gpu_fast": ("whole_clips", "90 s"),
 }
 """Each row's module and target."""
 
@@ -40,14 +47,12 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"{', '.join(rows)}, or gpu; default: all that can run")
     parser.add_argument("--demo", type=Path, default="runs/demo", help="what `c2r demo` wrote; it is run if need be")
     parser.add_argument("--output", type=Path, default="runs/bench.json", help="its scratch folder goes beside it")
-    parser.add_argument("--compile", action="store_true", help="compile the GPU rows' blocks")
     options = parser.parse_args(arguments)
     if unknown := set(options.rows) - {*rows, "gpu"}:
         parser.error(f"there is no row {min(unknown)}")
 
     import torch
 
-    from benchmarks.speed import accelerated
     from benchmarks.speed.race import Disagreement
 
     names = [name for row in options.rows for name in (GPU_ROWS if row == "gpu" else [row])]
@@ -58,12 +63,13 @@ def main(arguments: list[str]) -> int:
         from c2r.mini.demo.run import run_demo
 
         run_demo(options.demo)
-    accelerated.compile, scratch, status = options.compile, options.output.with_suffix(""), 0
+    scratch, status = options.output.with_suffix(""), 0
     results = json.loads(options.output.read_bytes()) if options.output.exists() else {}
     print(f"{'row':<22}{'target':>9}{'ours':>9}{'baseline':>10}{'ratio':>8} (spread)")
     for name in names:
         shutil.rmtree(scratch / "work", ignore_errors=True)
         results.pop(name, None)
+        started = time.monotonic()
         try:
             with redirect_stderr(io.StringIO()):
                 results[name], line = resolve_name(f"benchmarks.speed.{rows[name][0]}:{name}")(
@@ -71,8 +77,9 @@ def main(arguments: list[str]) -> int:
                 ).run()
         except (Disagreement, torch.OutOfMemoryError) as error:
             line, status = f"  FAILED: {one_line(error)}", 1
-        print(f"{name:<22}{rows[name][1]:>9}{line}", flush=True)
+        print(f"{name:<22}{rows[name][1]:>9}{line}  [{time.monotonic() - started:.0f} s]", flush=True)
         write_json(options.output, results)
+        torch.compiler.reset()
         gc.collect()
         torch.cuda.empty_cache()
     if not options.rows and not torch.cuda.is_available():

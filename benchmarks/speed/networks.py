@@ -1,10 +1,11 @@
 """The published networks at their true shapes, built in memory with random weights."""
 
+import copy
 from typing import Any
 
 import torch
-from diffusers import UniPCMultistepScheduler, WanPipeline
-from transformers import AutoConfig
+from diffusers import AutoencoderKLWan, UniPCMultistepScheduler, WanPipeline
+from transformers import AutoConfig, AutoModelForTextEncoding
 
 from c2r.mini.codec import BlockCodec
 from c2r.models.adapters import Adapters, AdapterWidths
@@ -14,9 +15,10 @@ from c2r.models.encoder import DinoEncoder
 from c2r.models.rae import PublishedDecoder, WindowedDecoder
 from c2r.planning import published
 from c2r.priors.sampling import Sampling
-from c2r.priors.wan.empty import PUBLISHED, empty_expert
+from c2r.priors.wan.empty import PUBLISHED, UMT5_XXL, empty_expert
 from c2r.priors.wan.prior import WanPrior, wan_shape
 from c2r.runtime.precision import best_device, has_fast_bf16
+from tests import tiny
 
 
 def fill_at_random(weights: dict[str, Any]) -> None:
@@ -42,20 +44,44 @@ def coarsener(size: tuple[int, int]) -> Coarsener:
     return whole.to(best_device()).requires_grad_(False).eval()
 
 
-def controlled_wan(name: str, widths: AdapterWidths, clip: ClipShape) -> ControlledModel:
-    """Build one expert with untrained adapters. A linear codec stands in for the VAE, whose time would hide theirs."""
-    device = best_device()
-    expert = empty_expert(PUBLISHED[name][0], torch.bfloat16 if has_fast_bf16(device) else torch.float32)
+def stock_wan(name: str, depth: int | None = None, whole: bool = False) -> WanPipeline:
+    """Build diffusers' pipeline with one expert, cut to `depth` blocks.
+
+    Unless it is `whole`, it has no text encoder, and a linear codec in place of the VAE, which would hide the rest.
+    """
+    device, configs = best_device(), PUBLISHED[name]
+    dtype = torch.bfloat16 if has_fast_bf16(device) else torch.float32
+    expert = empty_expert(configs.expert | ({"num_layers": depth} if depth else {}), dtype)
     rope = expert.rope.to(device)
     del expert.rope
     fill_at_random(expert.to_empty(device=device).state_dict())
     expert.rope = rope
-    codec = BlockCodec(16, [0.0] * 16, [1.0] * 16, scale_factor_spatial=8).to(device)
+    tokenizer = text_encoder = None
+    with device:
+        vae = (
+            AutoencoderKLWan(**configs.vae) if whole else BlockCodec(16, [0.0] * 16, [1.0] * 16, scale_factor_spatial=8)
+        )
+        if whole:
+            text_encoder = AutoModelForTextEncoding.from_config(AutoConfig.for_model(**UMT5_XXL), dtype=dtype).eval()
+    if whole:
+        tokenizer = tiny.text_models()[0]
     scheduler = UniPCMultistepScheduler(prediction_type="flow_prediction", use_flow_sigmas=True)
-    shape = wan_shape(expert.config, 1, codec.config)
-    prior, dino = WanPrior(WanPipeline(None, None, codec, scheduler, expert), shape, 512), encoder().to("meta")
-    adapters = Adapters([0], dino.dim, shape, widths).to(device)
-    return ControlledModel(dino, prior, adapters, clip, Sampling())
+    parts = (tokenizer, text_encoder, vae.to(device).requires_grad_(False).eval(), scheduler, expert)
+    pipeline = WanPipeline(*parts, expand_timesteps=configs.expand_timesteps)
+    pipeline.set_progress_bar_config(disable=True)
+    return pipeline
+
+
+def controlled_wan(stock: WanPipeline, widths: AdapterWidths, clip: ClipShape) -> ControlledModel:
+    """Build c2r's model, with untrained adapters, on the same weights. Changes to it leave `stock` as it is."""
+    expert = empty_expert(stock.transformer.config, stock.transformer.proj_out.weight.dtype)
+    expert.load_state_dict(stock.transformer.state_dict(), assign=True)
+    expert.rope.to(stock.vae.device)
+    parts = (stock.tokenizer, stock.text_encoder, copy.deepcopy(stock.vae), stock.scheduler, expert)
+    shape = wan_shape(expert.config, 1, stock.vae.config, stock.config.expand_timesteps)
+    prior = WanPrior(WanPipeline(*parts, expand_timesteps=stock.config.expand_timesteps), shape, 512)
+    dino = encoder().to("meta" if stock.text_encoder is None else prior.device).requires_grad_(False)
+    return ControlledModel(dino, prior, Adapters([0], dino.dim, shape, widths).to(prior.device), clip, Sampling())
 
 
 def inputs(model: ControlledModel) -> tuple[torch.Tensor, torch.Tensor]:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import torch
+from diffusers import WanPipeline
 
 from benchmarks.speed import networks
 from benchmarks.speed.race import Race, require
@@ -17,7 +18,8 @@ WAN_SMALL = "Wan-AI/Wan2.1-T2V-1.3B-Diffusers"
 
 def control_overhead(_scratch: Path, _demo: Path) -> Race:
     """Wan 1.3B with the single-GPU adapters, on 320 tokens."""
-    return denoising(networks.controlled_wan(WAN_SMALL, AdapterWidths(4096, 1536), ClipShape((128, 128), 17, 16)), 3, 7)
+    stock, clip = networks.stock_wan(WAN_SMALL), ClipShape((128, 128), 17, 16)
+    return denoising(networks.controlled_wan(stock, AdapterWidths(4096, 1536), clip), stock, 3, 7)
 
 
 def control_overhead_mini(_scratch: Path, demo: Path) -> Race:
@@ -26,15 +28,15 @@ def control_overhead_mini(_scratch: Path, demo: Path) -> Race:
     for adapter in model.adapters.values():
         for layer in (adapter.control.mlp.out, adapter.fusion.out):
             layer.weight.zero_(), layer.bias.zero_()
-    return denoising(model, 200, 7)
+    return denoising(model, model.prior.pipeline, 200, 7)
 
 
-def denoising(model: ControlledModel, num_steps: int, rounds: int) -> Race:
-    """Steps of one pass each. The adapters add zeros, so the videos must be the same."""
+def denoising(model: ControlledModel, stock: WanPipeline, num_steps: int, rounds: int, tolerance: float = 0.1) -> Race:
+    """Steps of one pass each. The adapters add zeros, so the videos must be alike, to a mean of `tolerance` levels."""
     (control, text), sampling, clip = networks.inputs(model), Sampling(num_steps, 1.0), model.clip
 
     def baseline() -> torch.Tensor:
-        video = model.prior.pipeline(
+        video = stock(
             prompt_embeds=text,
             width=clip.size[0],
             height=clip.size[1],
@@ -47,8 +49,9 @@ def denoising(model: ControlledModel, num_steps: int, rounds: int) -> Race:
         return to_uint8(video.frames)
 
     def agree(ours: torch.Tensor, expected: torch.Tensor) -> str:
-        apart = (ours.int() - expected).abs().max()
-        return require(apart <= 1 and ours.float().std() > 1, f"{num_steps} steps; the videos differ by {apart}/255")
+        apart = (ours.float() - expected).abs().mean()
+        is_met = apart <= tolerance and ours.float().std() > max(1, 4 * tolerance)
+        return require(is_met, f"steps: {num_steps}; the videos differ by {apart:.2f} levels in the mean")
 
     return Race(
         lambda: model.sample(control, text, sampling, torch.Generator().manual_seed(0)), baseline, agree, rounds

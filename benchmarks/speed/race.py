@@ -25,17 +25,19 @@ class Race:
     rounds: int = 3
     figures: Callable[[float], dict[str, Any]] = lambda _: {}
     """What else to record, given our seconds."""
+    scaled: Callable[[], float] = lambda: 0.0
+    """The seconds to add to the side that has just run, if it stands for a deeper network."""
 
     def run(self) -> tuple[dict[str, Any], str]:
         """Return the median seconds, and a line to print. Ours warms up the libraries that both use."""
-        self.ours()
+        self.ours(), self.scaled()
         seconds: dict[str, list[float]] = {"ours": [], "baseline": []}
         results = {}
         for number in range(self.rounds):
             for side in list(seconds)[:: -1 if number % 2 == 0 else 1]:
-                started = _now()
+                started = now()
                 results[side] = getattr(self, side)()
-                seconds[side].append(_now() - started)
+                seconds[side].append(now() - started + self.scaled())
         agreement = self.agree(results["ours"], results["baseline"])
         medians = {side: statistics.median(times) for side, times in seconds.items()}
         ratios, more = np.divide(seconds["baseline"], seconds["ours"]), self.figures(medians["ours"])
@@ -58,7 +60,8 @@ def psnr(first: np.ndarray, second: np.ndarray) -> float:
     return cv2.PSNR(*(np.ascontiguousarray(one).reshape(-1, one.shape[-1]) for one in (first, second)))
 
 
-def _now() -> float:
+def now() -> float:
+    """Read the clock once the GPU has caught up."""
     if torch.cuda.is_available():
         torch.cuda.synchronize()
     return time.perf_counter()

@@ -3,19 +3,20 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
 from typing import cast
 
 import torch
 import torch.distributed as dist
 from torch import nn
 
-from c2r.console import say
+from c2r.console import say, say_once
 from c2r.errors import UserError
 from c2r.generation.methods.opening import OpenModel, open_model
 from c2r.generation.methods.published import DEFAULT_MODEL, DEPTH_MODEL
 from c2r.generation.methods.standalone import StandaloneModel
-from c2r.generation.presets import STEPS
+from c2r.generation.presets import PRESETS
 from c2r.models.adapters import Adapters
 from c2r.models.control import NO_CONTEXT_PARALLEL, attach_loras
 from c2r.models.controlled import ControlledModel
@@ -23,9 +24,12 @@ from c2r.priors.base import Prior
 from c2r.priors.sampling import Lora
 from c2r.priors.standalone import StandalonePrior, StandaloneSettings
 from c2r.runtime.blocks import blocks_of
+from c2r.runtime.compiling import compile_blocks, should_compile
+from c2r.runtime.fp8 import quantize_blocks, why_no_fp8
 from c2r.runtime.memory import MemoryEstimate, weight_bytes
 from c2r.runtime.placement import Placement
 from c2r.runtime.precision import best_device, free_memory, frozen_dtype
+from c2r.runtime.speedups import Speedups
 
 ACTIVATIONS_PER_WIDTH, ACTIVATIONS_PER_FFN = 18, 2
 """For each token: the values that a block, and the control tokens of two experts, hold at the peak."""
@@ -40,7 +44,7 @@ class LoadOptions:
             For `editto`, a copy of VACE 14B.
         device: By default, a CUDA GPU if there is one. A large published model runs on the CPU only if that is named.
         dtype: The prior's. By default bf16 on a GPU that has it, and fp32 elsewhere.
-        preset: `paper`, `fast` or `lightning`, in place of the model's own sampling.
+        preset: `paper`, `cached`, `fast`, `lightning` or `draft`, in place of the model's own sampling.
         loras: LoRAs for the prior, which stack.
         offload: `none`, `model` or `blocks`. By default, the quickest that fits the GPU's free memory.
         fp8: Store the experts' weights in 8 bits.
@@ -48,6 +52,11 @@ class LoadOptions:
         allow_other_prior: Accept a prior of the same shape with other weights, such as a fine-tune.
         depth_model: The hub id or folder of the model that estimates VACE's depth control.
         size: The largest width and height that will be generated, for choosing the offload. By default, the model's.
+        compile: This and the next four are the fields of `Speedups`. By default it is on for a large model on a GPU.
+        attention: One of diffusers' attention back ends.
+        fp8_compute: Multiply in FP8. By default, as the preset says.
+        step_cache: The threshold below which blocks are skipped. By default, as the preset says.
+        tiny_decoder: Decode roughly and quickly; true, or a file. By default, as the preset says.
     """
 
     prior: str | None = None
@@ -61,15 +70,31 @@ class LoadOptions:
     allow_other_prior: bool = False
     depth_model: str = DEPTH_MODEL
     size: tuple[int, int] | None = None
+    compile: bool | None = None
+    attention: str | None = None
+    fp8_compute: bool | None = None
+    step_cache: float | None = None
+    tiny_decoder: bool | str | Path | None = None
+
+    @property
+    def speedups(self) -> Speedups:
+        """Those that were chosen."""
+        return Speedups(**{field.name: getattr(self, field.name) for field in fields(Speedups)})
 
     def open(self, model: str | os.PathLike[str] | None = None) -> OpenModel:
         """Find and check a model, given its short name, folder or hub id. Nothing large is loaded."""
-        if self.preset not in (None, "lightning", *STEPS):
-            raise UserError(f"There is no preset '{self.preset}'; choose paper, fast or lightning.")
+        if self.preset not in (None, *PRESETS):
+            raise UserError(f"There is no preset '{self.preset}'; choose from {', '.join(PRESETS)}.")
         opened = open_model(DEFAULT_MODEL if model is None else model, self)
-        if self.preset == "lightning":
-            sampling, loras = opened.prior.distilled()
-            opened.sampling, opened.loras = replace(sampling, size=opened.sampling.size), (*opened.loras, *loras)
+        if self.preset and (preset := PRESETS[self.preset]).distilled and opened.sampling.sigmas is None:
+            try:
+                sampling, loras = opened.prior.distilled()
+            except UserError:
+                if preset.num_steps is None:
+                    raise
+                say_once(f"c2r knows no few-step LoRA for this model, so it takes {preset.num_steps} plain steps.")
+            else:
+                opened.sampling, opened.loras = replace(sampling, size=opened.sampling.size), (*opened.loras, *loras)
         return opened
 
     def load(self, opened: OpenModel) -> ControlledModel | StandaloneModel:
@@ -102,14 +127,20 @@ class LoadOptions:
         others += weight_bytes(*filter(None, (encoder, adapters)))
         device = self._device()
         dtype = self.dtype or frozen_dtype(device)
-        memory = estimate_memory(source.empty(dtype), self.size or size, num_frames, self.fp8, others)
-        offload, tile_vae = memory.choose_offload(free := self._free(device), self.offload)
+        empty, free = source.empty(dtype), self._free(device)
+
+        def plan(in_8_bits: bool | None) -> tuple[MemoryEstimate, str, bool]:
+            memory = estimate_memory(empty, self.size or size, num_frames, self.fp8 or bool(in_8_bits), others)
+            return memory, *memory.choose_offload(free, self.offload)
+
+        speedups = self._settle_speedups(empty, adapters, device, streams_blocks=plan(True)[1] == "blocks")
+        memory, offload, tile_vae = plan(speedups.fp8_compute)
         if device.type == "cuda":
             sizes = f"about {memory.peak(offload, tile_vae) / 1e9:.0f} of {free / 1e9:.0f} GB free"
             if offload != "none":
                 sizes += f", and {memory.main_memory / 1e9:.0f} GB of main memory"
             say(f"Offload: {offload}{', with the VAE tiled' * tile_vae}; {sizes}.")
-        fits = offload == "none" and not (self.fp8 or tile_vae)
+        fits = offload == "none" and not (self.fp8 or speedups.fp8_compute or tile_vae)
         prior = source.load(Placement(device if fits else torch.device("cpu"), dtype), text_length)
         if loras:
             prior.add_loras(loras)
@@ -117,9 +148,30 @@ class LoadOptions:
             attach_loras(prior, adapters)
         if self.context_parallel:
             prior.enable_context_parallel()
+        speed_up(prior, encoder, speedups, device, home=device if offload == "none" else torch.device("cpu"))
         if not fits:
-            prior.offload(device, offload, tile_vae, self.fp8)
+            prior.offload(device, offload, tile_vae, self.fp8 and not speedups.fp8_compute)
         return prior
+
+    def _settle_speedups(
+        self, empty: Prior, adapters: Adapters | None, device: torch.device, streams_blocks: bool
+    ) -> Speedups:
+        """Add the preset's and the hardware's speed-ups to the chosen ones, given the prior on the meta device."""
+        defaults = PRESETS[self.preset].speedups if self.preset else Speedups()
+        obstacles = empty.obstacles(self.speedups)
+        if self.fp8 and not self.fp8_compute:
+            obstacles["compile"] = obstacles["fp8_compute"] = "--fp8 converts each layer's weights as it runs"
+        if streams_blocks:
+            obstacles["fp8_compute"] = "its weights cannot be offloaded block by block"
+        wants_fp8 = defaults.fp8_compute if self.fp8_compute is None else self.fp8_compute
+        if wants_fp8 and (cause := why_no_fp8(device)):
+            obstacles["fp8_compute"] = cause
+        if adapters and adapters.num_reinjections:
+            obstacles["step_cache"] = "this model adds its control again between the blocks that would be skipped"
+        if self.context_parallel:
+            obstacles |= dict.fromkeys(("compile", "step_cache"), "several GPUs share each window")
+        compile = should_compile(None, blocks_of(empty.experts[0]), device)
+        return self.speedups.settled(replace(defaults, compile=compile), obstacles)
 
     def _device(self) -> torch.device:
         """A GPU that is named by number becomes the current one, on which diffusers makes its offloading streams."""
@@ -139,6 +191,18 @@ class LoadOptions:
                 raise UserError("Context parallelism needs a process group of 2 or more; start it with torchrun.")
             dist.all_reduce(free, dist.ReduceOp.MIN)
         return free.item()
+
+
+def speed_up(
+    prior: Prior, encoder: nn.Module | None, speedups: Speedups, device: torch.device, home: torch.device
+) -> None:
+    """Apply settled speed-ups to loaded networks. `home` is where the experts stay between their passes."""
+    blocks = [block for expert in prior.experts.values() for block in blocks_of(expert)]
+    if speedups.fp8_compute:
+        quantize_blocks(blocks, device, home)
+    if speedups.compile:
+        compile_blocks([*blocks, *(blocks_of(encoder) if encoder else ())], dynamic=True)
+    prior.speed_up(speedups, device)
 
 
 def parse_lora(text: str, expert: str | None = None) -> Lora:

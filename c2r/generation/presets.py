@@ -1,22 +1,50 @@
-"""Decide how one call samples, from the model's own settings, a preset and the call's options."""
+"""The presets, and how one call samples, from the model's own settings, a preset and the call's options."""
 
 import dataclasses
 from typing import Any
 
 from c2r.generation.options import GenerationOptions
 from c2r.priors.sampling import Sampling
+from c2r.runtime.speedups import Speedups
 
-STEPS = {"paper": 50, "fast": 12}
+
+@dataclasses.dataclass(frozen=True)
+class Preset:
+    """A trade of quality for speed.
+
+    Args:
+        num_steps: For a model that is not distilled. With None, such a model is refused.
+        distilled: Add the LoRAs of the prior's published few-step distillation, and take its steps.
+        speedups: Each applies where the model and the hardware allow it.
+    """
+
+    num_steps: int | None
+    distilled: bool = False
+    speedups: Speedups = dataclasses.field(default_factory=Speedups)
+
+
+PRESETS = {
+    "paper": Preset(50),
+    "cached": Preset(50, speedups=Speedups(fp8_compute=True, step_cache=0.08)),
+    "fast": Preset(12),
+    "lightning": Preset(None, distilled=True),
+    "draft": Preset(8, distilled=True, speedups=Speedups(fp8_compute=True, tiny_decoder=True)),
+}
 MAX_LAST_SIGMA = 0.25
 """Wan 2.2's own 40 steps at shift 12 start their last at 0.235."""
 MIN_SHIFT = 3.0
 """The lowest that Wan is published with. Less would leave too few steps for the layout."""
 
 
+def preset_steps(defaults: Sampling, preset: str | None) -> int | None:
+    """Return a preset's number of steps. A distilled model keeps its own."""
+    return PRESETS[preset].num_steps if preset and defaults.sigmas is None else None
+
+
 def choose_sampling(defaults: Sampling, preset: str | None, options: GenerationOptions) -> Sampling:
     """Apply a preset, and then one call's options, to a model's own sampling."""
     overrides: dict[str, Any] = {
-        "num_inference_steps": options.num_inference_steps or STEPS.get(preset or ""),
+        "num_inference_steps": options.num_inference_steps or preset_steps(defaults, preset),
         "guidance_scale": options.guidance_scale,
         "guidance_scale_2": options.guidance_scale,
         "negative_prompt": options.negative_prompt,

@@ -26,6 +26,7 @@ from c2r.priors.stills import Stills
 from c2r.runtime.hub import download
 from c2r.runtime.placement import Placement
 from c2r.runtime.pretrained import loading
+from c2r.runtime.speedups import Speedups
 
 INDEX = "model_index.json"
 ENCODER_FOLDERS = ("text_encoder", "vae")
@@ -173,6 +174,14 @@ class Prior(Protocol):
         """Split the tokens among the ranks of torch's process group."""
         raise UserError(f"{type(self).__name__} cannot share a video among GPUs; run it without torchrun.")
 
+    def obstacles(self, speedups: Speedups) -> dict[str, str]:
+        """Say why it cannot take a field of `Speedups`. Compiling and FP8 are done to any prior's blocks."""
+        return dict.fromkeys(("attention", "step_cache", "tiny_decoder"), f"{type(self).__name__} does not offer it")
+
+    def speed_up(self, speedups: Speedups, device: torch.device) -> None:
+        """Apply its own part of them, after its blocks are compiled and before it is offloaded."""
+        return
+
     def offload(self, device: torch.device, mode: str, tile_vae: bool, fp8: bool) -> None:
         """Take up less of `device`, having been loaded on the CPU. `mode` is one of `c2r.runtime.memory.OFFLOADS`."""
         raise UserError(f"{type(self).__name__} cannot be offloaded; give --offload none, and no --fp8.")
@@ -184,6 +193,8 @@ class PriorSource(Protocol):
     name: str
     """The folder or the hub id, as it was given."""
     shape: PriorShape
+    boundary: float | None = None
+    """With two experts, the noise level from which the first one takes the steps."""
 
     def __init__(self, name: str, folder: Path, use_checksums: bool) -> None:
         """`folder` has the configs. Without `use_checksums`, a prior that c2r exported may have been edited since."""
@@ -216,8 +227,8 @@ class PriorSource(Protocol):
         raise UserError(f"{self.name} cannot be bundled; set `model.bundle_prior` to false.")
 
     def distilled(self) -> tuple[Sampling, list[Lora]]:
-        """Return the few-step sampling of the `lightning` preset, and the LoRAs that it needs."""
-        raise UserError(f"There is no lightning preset for {self.name}; leave it out.")
+        """Return the sampling of a published few-step distillation, and the LoRAs that it needs."""
+        raise UserError(f"c2r knows no few-step LoRA for {self.name}; choose another preset than lightning.")
 
 
 def open_prior(name: str, use_checksums: bool = True, group: str = "priors") -> PriorSource:

@@ -43,13 +43,18 @@ class Runtime:
 
     def apply(
         self, with_gradient: Iterable[nn.Module], without: Iterable[nn.Module] = (), experts: Iterable[nn.Module] = ()
-    ) -> None:
-        """Set up the blocks that the backward pass goes through, those that it does not, and those of the experts."""
+    ) -> bool:
+        """Set up the blocks that the backward pass goes through, those that it does not, and those of the experts.
+
+        Returns:
+            Whether they are compiled.
+        """
         expert_blocks = [blocks_of(expert) for expert in experts]
         trained_through = list(itertools.chain(with_gradient, *expert_blocks))
         device = next(nn.ModuleList(trained_through).parameters()).device
         blocks = [*trained_through, *without]
-        if should_compile(self.compile, blocks, device):
+        if is_compiled := should_compile(self.compile, blocks, device):
             compile_blocks(blocks)
         if self.activation_checkpointing or self.offload_activations:
             recompute(trained_through, self.offload_activations, KeptAttention(expert_blocks, self.kept_attention))
+        return is_compiled

@@ -23,6 +23,7 @@ SHORT = [
     "--trainer.max_steps=3",
     "--trainer.val_check_interval=3",
     "--model.optimization.warmup_steps=1",
+    "--model.runtime.compile=false",
 ]
 CLIPS = ["--data.num_frames=9", "--model.sampling.num_inference_steps=4", "--model.sampling.size=[416,240]"]
 
@@ -65,6 +66,15 @@ def test_compiled_and_sharded_steps_agree_with_plain_ones(models, tmp_path, conf
         "--model.runtime.compile=true",
     ]
     assert_alike(fit(config, models, tmp_path / "lean", *lean, run=processes.run), plain)
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_fsdp_on_two_gpus_agrees_with_one(models, tmp_path):
+    batch = "--data.global_batch_size=2"
+    sharded = fit(
+        "adapter/paper", models, tmp_path / "two", "cluster/fsdp", "--trainer.devices=2", batch, run=processes.run
+    )
+    assert_alike(sharded, fit("adapter/paper", models, tmp_path / "one", "--trainer.devices=1", batch))
 
 
 def test_the_text_encoder_stays_off_the_card_and_the_export_generates(models, tmp_path):

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -25,12 +25,20 @@ def add_model_options(command: ArgumentParser) -> None:
     add("--depth-model", metavar="MODEL", help=f"estimates VACE's depth control; default: {DEPTH_MODEL}")
     add("--prior", metavar="DIR", help="the prior (the frozen video model), if it has moved")
     add("--allow-other-prior", action="store_true", help="accept a --prior with other weights, such as a fine-tune")
-    add("--preset", **choice("paper", "fast", "lightning"), help="50 steps, 12, or a 4-step LoRA")
     for name, expert in {"lora": None, "high-noise-lora": "high_noise", "low-noise-lora": "low_noise"}.items():
         help = f"a LoRA for {'that expert' if expert else 'every expert'} of the prior; repeat for several"
         add(f"--{name}", type=partial(_lora, expert), action="append", dest="loras", metavar="FILE[:SCALE]", help=help)
     add("--offload", **choice("auto", "none", "model", "blocks"), default="auto", help="default: auto")
     add("--fp8", action="store_true", help="store the prior's weights in 8 bits, which halves their memory")
+    add = command.add_argument_group("speed").add_argument
+    help = "50 steps; the same with blocks skipped; 12 steps; a few-step LoRA; all that is quickest"
+    add("--preset", **choice("paper", "cached", "fast", "lightning", "draft"), help=help)
+    add("--compile", action=BooleanOptionalAction, help="compile the blocks; default: for a large model on a GPU")
+    add("--attention", metavar="NAME", help="one of diffusers' attention back ends; default: torch's quickest")
+    add("--fp8-compute", action=BooleanOptionalAction, help="multiply in FP8; default: as the preset says")
+    add("--step-cache", type=float, metavar="THRESHOLD", help="skip blocks that change less, as 0.08; 0 is off")
+    add("--tiny-decoder", action=BooleanOptionalAction, help="decode roughly and quickly; default: as the preset says")
+    add("--tiny-decoder-file", dest="tiny_decoder", metavar="FILE", help="the same, with your own TAEHV .safetensors")
 
 
 def _lora(expert: str | None, text: str) -> tuple[str, str | None]:

@@ -1,15 +1,17 @@
 """A loaded Wan: the `Prior` protocol on a stock diffusers `WanPipeline`."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import torch
 import torch.distributed as dist
-from diffusers import ContextParallelConfig, WanPipeline
+from diffusers import ContextParallelConfig, FirstBlockCacheConfig, WanPipeline
 from torch import Tensor, nn
 
+from c2r.errors import UserError, one_line
 from c2r.priors.base import Prior, PriorShape
 from c2r.priors.sampling import Lora, Sampling
 from c2r.priors.stills import ABSENT, Stills
@@ -24,8 +26,12 @@ from c2r.priors.wan.conditioning import (
 from c2r.priors.wan.guidance import projected_guidance
 from c2r.priors.wan.loras import add_loras
 from c2r.priors.wan.schedulers import fresh_scheduler, saved_shift, watch_estimates
+from c2r.priors.wan.tiny_decoder import published_file
+from c2r.priors.wan.vae import LatentCodec
+from c2r.runtime.blocks import blocks_of
 from c2r.runtime.offloading import offload_blocks, offload_layers
 from c2r.runtime.precision import full_precision
+from c2r.runtime.speedups import Speedups
 from c2r.runtime.tensors import to_uint8, to_unit
 
 EXPERT_PARTS = ("transformer", "transformer_2")
@@ -65,7 +71,7 @@ class WanPrior(Prior):
         parts = (getattr(pipeline, part) for part in EXPERT_PARTS)
         self.experts = {number: part for number, part in enumerate(parts) if part is not None}
         self.boundary: float | None = pipeline.config.boundary_ratio
-        self.shift = saved_shift(self.scheduler)
+        self.shift, self.codec = saved_shift(self.scheduler), LatentCodec(self.vae, shape)
         # No prompt cache under FSDP: a cache hit on one rank would skip an all-gather and hang the others.
         cache = lru_cache(maxsize=0 if is_sharded else CACHED_TOKENS // text_length)
         self._encode_prompt = cache(self._encode_prompt_uncached)
@@ -84,7 +90,7 @@ class WanPrior(Prior):
         is_known = None
         if "last" in self.shape.known_frames:
             clip, mask = masked_clip(stills, num_frames, self.shape)
-            latents = self._encode(clip)
+            latents = self.codec.encode(clip)
             self._known = torch.cat([mask.expand(-1, -1, -1, *latents.shape[3:]), latents], dim=1)
         else:
             is_known, places = (stills.frames == 0).max(1)
@@ -112,29 +118,10 @@ class WanPrior(Prior):
         return (self.boundary, 1.0) if expert == 0 else (0.0, self.boundary)
 
     def encode_video(self, video: Tensor) -> Tensor:
-        return self._encode(to_vae_input(video))
-
-    @torch.no_grad()
-    def _encode(self, video: Tensor) -> Tensor:
-        mean, std = self._latent_statistics()
-        with full_precision(video.device):
-            latents = self.vae.encode(video.to(self.vae.dtype)).latent_dist.mode()
-        return (latents.float() - mean) * (1 / std)  # rounded as diffusers does
+        return self.codec.encode(to_vae_input(video))
 
     def decode_video(self, latents: Tensor) -> Tensor:
-        return to_uint8(self._decode(latents))
-
-    @torch.no_grad()
-    def _decode(self, latents: Tensor) -> Tensor:
-        """Return floats in [0, 1], rounded as diffusers' pipelines do."""
-        mean, std = self._latent_statistics().to(self.vae.dtype)
-        with full_precision(latents.device):
-            video = self.vae.decode(latents.to(self.vae.dtype) / (1 / std) + mean, return_dict=False)[0]
-        return (video.transpose(1, 2).float() * 0.5 + 0.5).clamp(0, 1)
-
-    def _latent_statistics(self) -> Tensor:
-        config = self.vae.config
-        return torch.tensor([config.latents_mean, config.latents_std], device=self.device).view(2, -1, 1, 1, 1)
+        return to_uint8(self.codec.decode(latents))
 
     def encode_text(self, prompts: Sequence[str]) -> Tensor:
         return torch.cat([self._encode_prompt(prompt) for prompt in prompts])
@@ -170,7 +157,7 @@ class WanPrior(Prior):
         self.pipeline.scheduler = fresh_scheduler(self.scheduler, sampling, generator)
         known = KnownLatents(self, noise, start, kept, sampling.max_overlap_noise)
         latents = self._denoise(text, known(noise, 1.0), size, num_frames, sampling, known, on_step, on_preview)
-        return self._decode(latents)
+        return self.codec.decode(latents)
 
     def _noise(
         self, batch: int, size: tuple[int, int], num_frames: int, generator: torch.Generator | list[torch.Generator]
@@ -194,7 +181,8 @@ class WanPrior(Prior):
         """Run the stock pipeline, whose scheduler must be fresh. `constrain` gets latents and their noise level."""
         scheduler = self.pipeline.scheduler
         if on_preview:
-            watch_estimates(scheduler, lambda clean: on_preview(self.decode_video(clean[:, :, :1])))
+            first = -self.shape.latent_grid(size, num_frames)[0]  # VACE's reference comes before the video
+            watch_estimates(scheduler, lambda clean: on_preview(to_uint8(self.codec.preview(clean[:, :, first:]))))
 
         def after_step(_pipeline: Any, step: int, _: Tensor, state: dict[str, Tensor]) -> dict[str, Tensor]:
             on_step((step + 1) / len(scheduler.timesteps))
@@ -204,7 +192,8 @@ class WanPrior(Prior):
         guidance: Any = nullcontext()
         if is_guided and sampling.apg_momentum is not None:
             guidance = projected_guidance(self.experts.values(), scheduler, sampling.apg_momentum)
-        with full_precision(self.device), guidance:
+        with full_precision(self.device), guidance, ExitStack() as on_exit:
+            on_exit.push(lambda failure, *_: failure and self.pipeline.maybe_free_model_hooks())  # empties step caches
             return self.pipeline(
                 prompt_embeds=text,
                 negative_prompt_embeds=self.encode_text([sampling.negative_prompt] * len(text)) if is_guided else None,
@@ -221,12 +210,36 @@ class WanPrior(Prior):
             ).frames
 
     def add_loras(self, loras: Sequence[Lora]) -> None:
-        add_loras(self.experts, loras)
+        add_loras(self.experts, loras, self.shape.num_experts)
 
     def enable_context_parallel(self) -> None:
         for expert in self.experts.values():
             config = ContextParallelConfig(ulysses_degree=dist.get_world_size(), ulysses_anything=True)
             expert.enable_parallelism(config=config)
+
+    def obstacles(self, speedups: Speedups) -> dict[str, str]:
+        found = {}
+        if not 1 < len(blocks_of(self.experts[0])) == self.shape.num_blocks:
+            found["step_cache"] = "it needs a plain stack of several blocks, which VACE and one-block models are not"
+        if not published_file(self.vae.config) and not isinstance(speedups.tiny_decoder, str | Path):
+            found["tiny_decoder"] = "none is published for this model's VAE"
+        return found
+
+    def speed_up(self, speedups: Speedups, device: torch.device) -> None:
+        for expert in self.experts.values():
+            if speedups.attention:
+                try:
+                    expert.set_attention_backend(speedups.attention)
+                except (ValueError, RuntimeError, ImportError, OSError) as error:
+                    cause = one_line(error, 400)
+                    raise UserError(f"--attention {speedups.attention} cannot be used; {cause}") from error
+            if speedups.step_cache:
+                expert.enable_cache(FirstBlockCacheConfig(threshold=speedups.step_cache))
+        if file := speedups.tiny_decoder:
+            self.codec.tiny_decoder = self.codec.load_tiny_decoder(None if file is True else file, device)
+        if speedups.compile:
+            self.vae.to(device)
+            self.codec.use_bf16_if_accurate()
 
     def offload(self, device: torch.device, mode: str, tile_vae: bool, fp8: bool) -> None:
         """The VAE, which is small, always stays on the device."""

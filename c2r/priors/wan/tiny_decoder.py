@@ -21,9 +21,9 @@ LATENTS_PER_PASS = 7
 """Bounds the memory that a long window needs."""
 
 
-def published_file(vae_config: Any) -> str | None:
-    """Name the tiny decoder for a VAE, if one is published."""
-    return FILES.get((vae_config["z_dim"], vae_config.get("base_dim")))
+def published_file(vae_config: Any) -> str:
+    """Name the tiny decoder for a VAE. The name is empty if none is published."""
+    return FILES.get((vae_config["z_dim"], vae_config.get("base_dim")), "")
 
 
 def download(name: str) -> Path:
@@ -59,6 +59,7 @@ class TinyDecoder(nn.Module):
             layers[place + 5] = _conv(width, next_width, bias=False)
         layers[22] = _conv(STAGES[-1][1], 3 * self.patch_size**2)
         self.decoder = nn.ModuleDict({str(place): layer for place, layer in layers.items()})
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @classmethod
     def from_file(cls, path: Path, latent_channels: int, pixels_per_latent: int) -> Self:
@@ -71,7 +72,7 @@ class TinyDecoder(nn.Module):
         except RuntimeError as error:
             fix = "give taew2_2 for TI2V-5B, and taew2_1 for any other Wan"
             raise UserError(f"{path} is no tiny decoder for this model; {fix}. ({one_line(error, 120)})") from error
-        return decoder.to(memory_format=torch.channels_last).requires_grad_(False).eval()  # type: ignore[call-overload]
+        return decoder.requires_grad_(False).eval()
 
     def forward(self, latents: Tensor) -> Tensor:
         """Map normalised (batch, channels, time, rows, columns) to (batch, frames, 3, height, width) in [0, 1]."""
