@@ -1,5 +1,6 @@
 """`c2r configs`, `prepare`, `inspect` and `export-pairs`."""
 
+import json
 import shutil
 from argparse import Namespace
 from pathlib import Path
@@ -21,8 +22,8 @@ def add_commands(subparsers: Any) -> None:
     add("--part", default="1/1", metavar="I/N", help="do part I of N, when N machines share the work")
     add("settings", nargs="*", metavar="KEY=VALUE", help="other overrides, such as num_frames=33")
 
-    add = add_command(subparsers, "inspect", _inspect, "count, verify and preview a set of shards").add_argument
-    add("shards", metavar="SHARDS", help="a folder or URL")
+    add = add_command(subparsers, "inspect", _inspect, "print a video's record, or verify a set of shards").add_argument
+    add("path", metavar="PATH", help="a generated video, folder or pattern; or a folder or URL of shards")
     add("--sheet", type=Path, metavar="FILE", help="a new .png for the contact sheet; default: under runs/inspect/")
     add("--quick", action="store_true", help="skip the checksums, which read every byte")
 
@@ -57,9 +58,18 @@ def prepare(args: Namespace) -> None:
 
 
 def _inspect(args: Namespace) -> None:
+    from c2r.generation.like import record_of
+    from c2r.media.outputs import read_record
+    from c2r.media.sequences import is_pattern
+
+    path = Path(args.path)
+    if "://" not in args.path and (path.is_file() or is_pattern(path) or read_record(path)):
+        print(json.dumps(record_of(path), indent=1, ensure_ascii=False).encode(errors="backslashreplace").decode())
+        return
+
     from c2r.prepare.inspection import inspect
 
-    inspect(args.shards, args.sheet, not args.quick)
+    inspect(args.path, args.sheet, not args.quick)
 
 
 def _export_pairs(args: Namespace) -> None:

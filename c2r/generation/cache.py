@@ -25,14 +25,18 @@ class InputCache:
     def __init__(self, max_control_bytes: int = MAX_CONTROL_BYTES) -> None:
         self.free_bytes = max_control_bytes
         self._videos: dict[Hashable, OpenVideo] = {}
+        self.hashes: dict[OpenVideo, str] = {}
         self._controls: dict[Hashable, tuple[Tensor, Any]] = {}
 
-    def open(self, source: VideoSource, fps: float | Fraction, **options: Any) -> OpenVideo:
+    def open(
+        self, source: VideoSource, fps: float | Fraction | None, default_fps: float | Fraction, layer: str | None = None
+    ) -> OpenVideo:
         """Open a source as `OpenVideo` does."""
-        key = id(source) if isinstance(source, np.ndarray) else source, fps, *options.items()
-        if key not in self._videos:
-            self._videos[key] = OpenVideo(source, fps, MAX_SECONDS, **options)
-        return self._videos[key]
+        key = id(source) if isinstance(source, np.ndarray) else source, fps, layer
+        video = self._videos.get(key)
+        if video is None or (video.is_rate_assumed and video.info.fps != default_fps):
+            video = self._videos[key] = OpenVideo(source, fps, MAX_SECONDS, layer, default_fps)
+        return video
 
     def once(self, window: Hashable, encoder: Hashable, encode: Callable[[], "Tensor"]) -> "Tensor":
         """Return `encode()`, or what it gave before for this window and encoder."""

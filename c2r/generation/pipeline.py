@@ -2,15 +2,17 @@
 
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import torch
 
-from c2r.console import progress
+from c2r.generation.cache import InputCache
+from c2r.generation.delivery import generate_video
 from c2r.generation.inputs import CoarseInput
 from c2r.generation.load_options import LoadOptions
-from c2r.generation.methods.base import Method
+from c2r.generation.methods.base import Method, Preview
 from c2r.generation.methods.c2r import C2RMethod
 from c2r.generation.methods.info import ModelInfo
 from c2r.generation.methods.opening import OpenModel
@@ -19,7 +21,6 @@ from c2r.generation.methods.standalone import StandaloneMethod, StandaloneModel
 from c2r.generation.options import GenerationOptions
 from c2r.generation.presets import fitted_shift
 from c2r.generation.records import video_record
-from c2r.generation.windowing.frames import generate_frames
 from c2r.media.frames import Frame, Frames
 from c2r.media.video import Video, VideoSource
 from c2r.models.controlled import ControlledModel
@@ -71,7 +72,7 @@ class C2RPipeline:
     def __call__(self, video: VideoSource, prompt: str, **options: Any) -> Video[Frames]:
         """Generate the whole video in memory. The arguments are those of `lazily`."""
         result = self.lazily(video, prompt, **options)
-        return Video(np.stack(list(result.frames)), result.fps, result.sound, result.record, result.inputs)
+        return replace(result, frames=np.stack(list(result.frames)))  # type: ignore[arg-type,return-value]
 
     def stream(self, video: VideoSource, prompt: str, **options: Any) -> Iterator[Frame]:
         """Yield the frames one by one. The arguments are those of `lazily`."""
@@ -84,6 +85,8 @@ class C2RPipeline:
         *,
         show_progress: bool = False,
         on_progress: Callable[[float], None] = lambda _: None,
+        on_preview: Preview | None = None,
+        cache: InputCache | None = None,
         **options: Any,
     ) -> Video[Iterator[Frame]]:
         """Return a video whose frames are made as they are read, so that its `save` runs in constant memory.
@@ -93,21 +96,22 @@ class C2RPipeline:
             prompt: What the result should show.
             show_progress: Draw a progress bar on a terminal.
             on_progress: Called after each step with the share that is done. It may raise to cancel.
+            on_preview: Given rough frames while a window is sampled.
+            cache: Give the same one to each take of a shot, so that its input is opened and encoded once.
             options: The fields of `GenerationOptions`.
         """
         info = self.info
         settings = info.complete(GenerationOptions(**options))
-        coarse = CoarseInput(video, settings, self.fps)
+        coarse = CoarseInput(video, settings, self.fps, cache)
+        settings = replace(settings, bit_depth=coarse.bit_depth)
         info.check(coarse)
         info.report_unused(settings)
         sampling = info.sampling(settings)
         if settings.shift is None and sampling.sigmas is None:  # a distillation was trained at one shift
             sampling.shift = fitted_shift(info.own_sampling, self.model.prior.shift, sampling.num_inference_steps)
-        frames = generate_frames(self._method(coarse, prompt, settings, sampling), coarse, settings, on_progress)
-        if show_progress:
-            frames = progress(frames, "Generating", coarse.num_frames)
         record = video_record(coarse, prompt, settings, sampling) | self.record if settings.record else {}
-        return Video(frames, coarse.rate, coarse.video.sound, record, coarse.paths)
+        method = self._method(coarse, prompt, settings, sampling)
+        return generate_video(method, coarse, settings, record, on_progress, on_preview, show_progress)
 
     def _method(self, coarse: CoarseInput, prompt: str, options: GenerationOptions, sampling: Sampling) -> Method:
         if isinstance(self.model, ControlledModel):

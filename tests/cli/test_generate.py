@@ -20,8 +20,8 @@ def here(tmp_path, monkeypatch, trained):
     """Work beside a trained model, counting how often it is loaded."""
     (tmp_path / "model").symlink_to(trained / "model")
     monkeypatch.chdir(tmp_path)
-    loads, load = [], C2RPipeline.from_pretrained
-    monkeypatch.setattr(C2RPipeline, "from_pretrained", lambda *a, **k: loads.append(a) or load(*a, **k))
+    loads, load = [], C2RPipeline.load
+    monkeypatch.setattr(C2RPipeline, "load", lambda *a, **k: loads.append(a) or load(*a, **k))
     return tmp_path, loads
 
 

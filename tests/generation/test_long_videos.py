@@ -30,7 +30,7 @@ def test_a_faithful_generator_gives_every_frame_once_from_windows_no_longer_than
     def make(window, start):
         assert len(window) <= length
         assert start is None or (len(start) % 4 == 1 and np.array_equal(start, window[: len(start)]))
-        return window
+        return np.stack(window)
 
     assert np.array_equal(list(join_windows(shot, length, overlap, make)), shot)
 
@@ -39,7 +39,7 @@ def test_a_faithful_generator_gives_every_frame_once_from_windows_no_longer_than
 def test_a_disagreement_between_windows_is_spread_evenly(length, largest_step):
     offsets = iter([0, 60, 120, 180])
     made = join_windows(
-        flat(*[0] * 2 * length), length, Overlap.of(length, 4), lambda window, _: window + next(offsets)
+        flat(*[0] * 2 * length), length, Overlap.of(length, 4), lambda window, _: np.stack(window) + next(offsets)
     )
     steps = np.diff([int(frame[0, 0, 0]) for frame in made])
     assert steps.min() >= 0 and steps.max() == largest_step
@@ -51,9 +51,9 @@ def test_a_generator_that_tints_each_window_does_not_drift(pipeline, monkeypatch
     def tinted(*_):
         calls.append(None)
         tint = np.array([4, 0, -3]).reshape(3, 1, 1) * len(calls)
-        return torch.from_numpy(np.uint8(100 + (texture - 100) * (1 + len(calls) / 10) + tint))
+        return torch.from_numpy((100 + (texture - 100) * (1 + len(calls) / 10) + tint) / 255)
 
-    monkeypatch.setattr(pipeline.model, "sample", tinted)
+    monkeypatch.setattr(pipeline.model, "sample_floats", tinted)
     drifts = {}
     for hold in (True, False):
         calls = []

@@ -29,8 +29,8 @@ def here(tmp_path, monkeypatch, trained):
     clips.write(Path("in/a.mp4"), FRAMES, 16)
 
 
-def generate(*more, source="in", output="out"):
-    return ["generate", source, "--model", "model", "--prompt", "red", "--output", output, *map(str, more)]
+def generate(*more, source="in", output="out", prompt="red"):
+    return ["generate", source, "--model", "model", "--prompt", prompt, "--output", output, *map(str, more)]
 
 
 @pytest.fixture
@@ -54,13 +54,12 @@ def write_lora(value):
 
 def test_an_output_counts_as_done_only_if_its_record_is_this_jobs(failure, tmp_path):
     write_lora(0.1)
-    Image.new("L", (8, 8), 255).save("mask.png")
-    job = generate("--mask", "mask.png", "--lora", "l.safetensors", "--format", "mkv", "--prompt", "é\n\udc80")
+    Image.new("L", tiny.SIZE, 255).save("mask.png")
+    job = generate("--mask", "mask.png", "--lora", "l.safetensors", "--format", "mkv", prompt="é\n\udc80")
     assert main(job) == 0
     before = contents("out")
     assert main(job) == 0 and tmp_path.name not in json.dumps(clips.record_of("out/a.mkv"))
     changes = {
-        "prompt": ["--prompt", "blue"],
         "seed": ["--seed", "7"],
         "num_inference_steps": ["--steps", "2"],
         "control_range": ["--control-range", "0", "0.5"],
@@ -71,8 +70,9 @@ def test_an_output_counts_as_done_only_if_its_record_is_this_jobs(failure, tmp_p
     }
     for name, more in changes.items():
         assert name in failure([*job, *more])
+    assert "differs in prompt" in failure([argument.replace("é", "e") for argument in job])
     write_lora(0.2)
-    Image.new("L", (8, 8), 0).save("mask.png")
+    Image.new("L", tiny.SIZE, 0).save("mask.png")
     clips.write(Path("in/a.mp4"), FRAMES[::-1], 16)
     assert "out/a.mkv is out of date: its record differs in input, loras, mask;" in failure(job)
     assert contents("out") == before

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,12 +9,12 @@ import torch
 from PIL import ExifTags, Image
 
 from c2r import C2RPipeline, Lora
-from c2r.console import say_once
+from c2r.console import listening
 from c2r.errors import UserError
 from c2r.generation.windowing.keyframes import BLEND_FRAMES, blend_keyframes
 from c2r.priors.stills import ABSENT, REFERENCE
 from c2r.runtime.tensors import to_frames
-from tests import clips, tiny
+from tests import tiny
 from tests.generation.test_loading import write_lora
 
 VIDEO = tiny.panning_video(0, 5)
@@ -71,10 +70,10 @@ def test_a_window_without_a_keyframe_takes_the_nearest_as_its_reference(pipeline
     assert seen[1].frames.tolist() == [[REFERENCE, ABSENT]] and torch.equal(seen[1].images[0, 0], seen[0].images[0, 0])
 
 
-def test_a_still_that_finds_no_place_is_reported(pipeline, capsys):
-    say_once.cache_clear()
-    generated(pipeline, keyframes={0: COFFEE, 4: ASTRONAUT})
-    assert "more stills than the 2" in capsys.readouterr().err
+def test_a_still_that_finds_no_place_is_reported(pipeline):
+    with listening((said := []).append):
+        generated(pipeline, keyframes={0: COFFEE, 4: ASTRONAUT})
+    assert "more stills than the 2" in said[0]
 
 
 def test_a_keyframes_number_counts_the_inputs_frames(pipeline):
@@ -126,19 +125,6 @@ def test_the_stills_lora_holds_under_offloading_fp8_and_a_users_lora(pipeline, s
 def test_context_parallelism_is_refused(stills_model):
     with pytest.raises(UserError, match="takes stills"):
         load(stills_model, context_parallel=True)
-
-
-def test_the_page_offers_the_stills_that_the_model_takes(pipeline, trained, tmp_path, monkeypatch):
-    ui = pytest.importorskip("c2r.ui.page", reason="needs the ui extra")
-    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path / "gradio"))
-    for model, count in ((load(trained / "model"), 1), (pipeline, 3)):
-        page = ui.Page(model)
-        assert sum(isinstance(part, ui.gr.File) and part.visible for part in page.build().blocks.values()) == count
-    Image.fromarray(COFFEE).save(still := str(tmp_path / "still.png"))
-    video = str(clips.write(tmp_path / "in.mp4", VIDEO, 16))
-    comparison, _, status = page.generate([video], "a", 1, 0, None, True, still, still, lambda *_: None)
-    record = clips.record_of(Path(comparison))
-    assert status == "Done." and record["reference"]["name"] == record["keyframes"]["0"]["name"] == "still.png"
 
 
 @pytest.mark.parametrize("size", [(16, 16), (256, 16), (16, 256)])

@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from c2r.cli.generate.stills import Pictures, by_frame, pictures_beside, pictures_in_row
+from c2r.cli.generate.stills import Pictures, Row, by_frame, pictures_beside, pictures_in_row
 from c2r.console import say_once
 from c2r.errors import UserError
+from c2r.generation.cache import InputCache
 from c2r.generation.inputs import CoarseInput
 from c2r.generation.options import GenerationOptions
-from c2r.media.captions import Captions
 
 if TYPE_CHECKING:
     from c2r.generation.methods.info import ModelInfo
@@ -25,7 +25,6 @@ class StillChooser:
     Args:
         videos: Those that may have stills of their own.
         options: The command line's.
-        captions: The prompts tables, read with the stills' columns.
         open_model: Called only for a video with stills, since it is slow.
         command_wins: Put the command line first, as for one video.
     """
@@ -34,11 +33,10 @@ class StillChooser:
         self,
         videos: Sequence[Path],
         options: GenerationOptions,
-        captions: Captions | None,
         open_model: Callable[[], "ModelInfo"],
         command_wins: bool = False,
     ) -> None:
-        self.beside, self.options, self.captions = pictures_beside(videos), options, captions
+        self.beside, self.options = pictures_beside(videos), options
         self.open_model, self.command_wins = open_model, command_wins
         reference, keyframes = options.reference, options.keyframes.items()
         self.command = Pictures(
@@ -46,21 +44,21 @@ class StillChooser:
             [(frame, image) for frame, image in keyframes if isinstance(image, Path)],
         )
 
-    def offered(self, video: Path) -> list[Path]:
+    def offered(self, video: Path, row: Row) -> list[Path]:
         """List a video's stills, whether they are used or not."""
-        return [path for place in self._places(video) for path in place.paths]
+        return [path for place in self._places(video, row) for path in place.paths]
 
-    def _places(self, video: Path) -> list[Pictures]:
+    def _places(self, video: Path, row: Row) -> list[Pictures]:
         if video not in self.beside:
             return [self.command]
-        own = [*([pictures_in_row(video, self.captions)] if self.captions else []), self.beside[video]]
+        own = [pictures_in_row(video, row), self.beside[video]]
         return [self.command, *own] if self.command_wins else [*own, self.command]
 
-    def checked(self, video: Path) -> tuple[GenerationOptions, CoarseInput]:
+    def checked(self, video: Path, row: Row, cache: InputCache) -> tuple[GenerationOptions, CoarseInput]:
         """Return a video's options and its opened input. Stills that the model cannot take are refused."""
-        if not self.offered(video):
-            return self.options, CoarseInput(video, self.options, PLACEHOLDER_FPS)
-        model, places = self.open_model(), self._places(video)
+        if not (offered := self.offered(video, row)):
+            return self.options, CoarseInput(video, self.options, PLACEHOLDER_FPS, cache)
+        model, places = self.open_model(), self._places(video, row)
         choices = (place.references or (place.namesakes if model.takes_reference else []) for place in places)
         references = next(filter(None, choices), [])
         if len(references) > 1:
@@ -68,9 +66,9 @@ class StillChooser:
         keyframes = by_frame(next(filter(None, (place.keyframes for place in places)), []))
         options = replace(self.options, reference=references[0] if references else None, keyframes=keyframes)
         used = [*references, *keyframes.values()]
-        own = [image for image in self.offered(video) if image not in self.command.paths]
+        own = [image for image in offered if image not in self.command.paths]
         try:
-            coarse = CoarseInput(video, options, model.fps)
+            coarse = CoarseInput(video, options, model.fps, cache)
             model.check(coarse)
         except UserError as error:
             if any(image in used and str(image) in str(error) for image in own):
@@ -78,7 +76,7 @@ class StillChooser:
             raise
         if names := ", ".join(image.name for image in own if image in used):
             say_once(f"{video} takes the stills {names}.")
-        for image in (image for image in self.offered(video) if image not in used):
+        for image in (image for image in offered if image not in used):
             cause = "another still takes its place"
             if not model.takes_reference and any(image in place.namesakes for place in places):
                 cause = f"this model takes no reference; {model.stills_fix}"

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from c2r.cli.arguments import FRAME, frame, keyframe
 from c2r.errors import UserError
-from c2r.media.captions import Captions
+from c2r.media.captions import Cell
 from c2r.media.decoding.images import is_animated
 from c2r.media.search import path_key, stem_of
 from c2r.media.sequences import FRAME_SUFFIXES
 
 COLUMNS = ("reference", "keyframes")
+type Row = dict[str, Cell]
 
 
 def by_frame(keyframes: Iterable[tuple[int, Path]]) -> dict[int, Path]:
@@ -62,12 +63,12 @@ def pictures_beside(videos: Iterable[Path]) -> dict[Path, Pictures]:
     return found
 
 
-def pictures_in_row(video: Path, captions: Captions) -> Pictures:
+def pictures_in_row(video: Path, row: Row) -> Pictures:
     """Read the `reference` and `keyframes` cells, whose paths start from their table's folder."""
     found = Pictures()
-    if cell := captions.cell(video, "reference"):
+    if cell := row.get("reference"):
         found.references.append(cell.table.parent / Path(cell.text.replace("\\", "/")).expanduser())
-    if cell := captions.cell(video, "keyframes"):
+    if cell := row.get("keyframes"):
         for part in re.split(rf"\s*[;,|\n]\s*(?={FRAME}\s*:|$)", cell.text.replace("\\", "/")):
             try:
                 keyframes = [keyframe(part)] if part else []

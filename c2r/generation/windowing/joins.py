@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from c2r.generation.windowing.windows import windows
+from c2r.generation.windowing.levels import level_of, rounded
+from c2r.generation.windowing.windows import runs
 from c2r.media.frames import Frame, Frames
 
 TOLERANCE = 3.0
@@ -45,9 +46,13 @@ class ColourAnchor:
             self.first = own, controls
         tolerance = TOLERANCE * np.abs(controls - self.first[1]).max()
         mean, contrast = own.clip(self.first[0] - tolerance, self.first[0] + tolerance)
-        levels = (np.arange(256)[:, None] - own[0]) * (contrast + 1) / (own[1] + 1) + mean
-        table = np.rint(levels).clip(0, 255).astype(np.uint8)[None]
-        return np.asarray(cv2.LUT(_stacked(generated), table), np.uint8).reshape(generated.shape)
+        if np.array_equal([mean, contrast], own):
+            return generated
+        level = level_of(generated)
+        table = (np.arange(255 * level + 1)[:, None] / level - own[0]) * (contrast + 1) / (own[1] + 1) + mean
+        return np.asarray(cv2.LUT(_stacked(generated), rounded(table * level, generated)[None])).reshape(
+            generated.shape
+        )
 
 
 def _stacked(frames: Frames) -> Frame:
@@ -55,12 +60,12 @@ def _stacked(frames: Frames) -> Frame:
 
 
 def _statistics(frames: Frames) -> NDArray[np.float64]:
-    """Return the means and the deviations of red, green and blue."""
-    return np.array(cv2.meanStdDev(_stacked(frames)), np.float64)[:, :3, 0]
+    """Return the means and the deviations of red, green and blue, in 8-bit levels."""
+    return np.array(cv2.meanStdDev(_stacked(frames)), np.float64)[:, :3, 0] / level_of(frames)
 
 
-def join_windows(
-    shot: Iterable[Frame], length: int, overlap: Overlap, generate: Callable[[Frames, Frames | None], Frames]
+def join_windows[T](
+    shot: Iterable[T], length: int, overlap: Overlap, generate: Callable[[list[T], Frames | None], Frames]
 ) -> Iterator[Frame]:
     """Yield one frame for each of the shot's.
 
@@ -68,7 +73,7 @@ def join_windows(
     """
     pinned, split = overlap.num_pinned, overlap.stride(length)
     shared: Frames | None = None
-    for window in windows(shot, length, length - split):
+    for window in runs(shot, length, length - split):
         generated = generate(window, shared[:pinned] if shared is not None and pinned else None)
         if shared is not None:
             generated = np.concatenate([_cross_fade(shared, generated, pinned), generated[len(shared) + 1 :]])
@@ -89,4 +94,4 @@ def _cross_fade(old: Frames, new: Frames, num_pinned: int) -> Frames:
     differences = np.concatenate([differences[:1], differences, differences[-1:]])
     weights = (np.arange(len(differences), dtype=np.float32).reshape(-1, 1, 1, 1) + 0.5) / len(differences)
     fade = np.concatenate([old[num_pinned - 1 :], new[count : count + 1] - differences[-1]]) + weights * differences
-    return np.concatenate([old[: num_pinned - 1], np.rint(fade).clip(0, 255).astype(np.uint8)])
+    return np.concatenate([old[: num_pinned - 1], rounded(fade, old)])

@@ -8,7 +8,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from c2r.media.frames import Frame
+from c2r.generation.windowing.levels import level_of, rounded
+from c2r.media.frames import Frame, to_bit_depth
 
 BLEND_FRAMES = 12
 """On each side of a keyframe."""
@@ -53,15 +54,15 @@ def _carried(missed: NDArray[np.float32], start: Frame, frames: list[Frame], rea
     flow.setFinestScale(0)
     sources = grid = np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) for side in start.shape[1::-1])))
     for distance, (nearer, frame) in enumerate(itertools.pairwise([start, *frames[:reach]]), 1):
-        here, there = (cv2.cvtColor(one, cv2.COLOR_RGB2GRAY) for one in (frame, nearer))
+        here, there = (cv2.cvtColor(to_bit_depth(one, 8), cv2.COLOR_RGB2GRAY) for one in (frame, nearer))
         sources = _sampled(sources, grid + flow.calc(here, there, None))  # type: ignore[call-overload]
         blended = frame + (1 - distance / (reach + 1)) * _sampled(missed, sources)
         # Nearer to another keyframe, the way to that one would count as flicker.
         if reach == BLEND_FRAMES and distance <= STEADIED_FRAMES:
             change = frame - _sampled(start.astype(np.float32), sources)
-            flicker = change * np.exp(-np.square(change / FLICKER_LEVELS).mean(-1, keepdims=True))
+            flicker = change * np.exp(-np.square(change / (FLICKER_LEVELS * level_of(frame))).mean(-1, keepdims=True))
             blended -= (1 - distance / (STEADIED_FRAMES + 1)) * flicker
-        yield np.rint(blended).clip(0, 255).astype(np.uint8)
+        yield rounded(blended, frame)
 
 
 def _sampled(image: NDArray[np.float32], places: NDArray[np.float32]) -> NDArray[np.float32]:
