@@ -51,7 +51,8 @@ def loading(name: str | Path) -> Iterator[None]:
         if any(isinstance(cause, GatedRepoError) for cause in causes(error)):
             fix = f"it is gated, so ask for access at https://huggingface.co/{name} and then run `hf auth login`."
         elif is_offline_mode() and not Path(name).exists():
-            fix = "it is neither a folder nor cached, so run `c2r check --fetch-only` on a machine that is online."
+            fetch = f"`hf download {name}` or, for all that a training needs, `c2r check --fetch-only`"
+            fix = f"it is neither a folder nor cached, so on a machine that is online run {fetch}."
         else:
             fix = f"give an existing folder, or a hub id that you can reach. ({one_line(error, 200)})"
         raise UserError(f"Cannot load {name}; {fix}") from error

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from c2r.generation.load_options import LoadOptions
 
 MAX_CPU_PARAMETERS = 2e8
-"""In a denoiser's blocks. The smallest published Wan has six times as many."""
+"""In a denoiser, at 12 width² to a block. The smallest published Wan has over a billion."""
 PIPELINE_FILES = ["*.json", "tokenizer/*", "*/*.safetensors"]
 
 
