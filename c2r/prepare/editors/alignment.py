@@ -23,6 +23,8 @@ SURROUND = 6.0
 """Directions are compared after their mean over this many pixels is taken out, or any two horizons would match."""
 SAME_COLOURS = 0.3
 """A part whose colours follow the real ones, with errors below this share of the twin's variance, is unchanged."""
+DOUBT = 0.75
+"""A zoom or a shift is believed only if it raises the correlation by this many standard deviations."""
 SEARCH = 0.1
 """How far shifts are looked for, as a share of the shorter side."""
 UNNOTICED_SHIFT = 0.006
@@ -117,12 +119,12 @@ def _best_match(real: Field, twin: Field) -> tuple[float, tuple[int, int], float
         scores = fft.ifft2(fft.fft2(unzoomed, shape) * spectrum).real * zoom
         near = np.roll(scores, (reach, reach), (0, 1))[: 2 * reach + 1, : 2 * reach + 1]
         row, column = np.unravel_index(near.argmax(), near.shape)
-        peaks[zoom] = (near.max(), (int(column) - reach, int(row) - reach), scores[0, 0], scores.std())
-    zoom = max(peaks, key=lambda zoom: peaks[zoom][0] * (1 - abs(zoom - 1) / 2))  # in doubt, no zoom
+        peaks[zoom] = (near.max(), (int(column) - reach, int(row) - reach), scores[0, 0], scores.std() + 1e-6)
+    zoom = max(peaks, key=lambda zoom: peaks[zoom][0])
+    if peaks[zoom][0] - peaks[1][0] < DOUBT * peaks[1][3]:
+        zoom = 1.0
     peak, shift, unshifted, deviation = peaks[zoom]
-    if unshifted > 0.97 * peak:  # along a straight edge or in a blur, every shift fits about as well
-        shift = (0, 0)
-    return zoom, shift, float(peak / (deviation + 1e-6))
+    return zoom, shift if peak - unshifted > DOUBT * deviation else (0, 0), float(peak / deviation)
 
 
 def _directions(smooth: Planes, faint: float) -> Field:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from jsonargparse.typing import ClosedUnitInterval, NonNegativeFloat, PositiveInt
 
 from c2r.media.frames import Frame, Frames
 
@@ -18,25 +19,25 @@ INK = np.array([20, 16, 24], np.float32)
 class FilterLook:
     """Remove detail, paint what is left in a few flat colours, and perhaps ink its edges."""
 
-    detail: float
+    detail: ClosedUnitInterval
     """Shapes narrower than about this share of the shorter side disappear."""
-    num_shades: int
+    num_shades: PositiveInt
     """Levels of lightness."""
-    chroma_step: int
+    chroma_step: PositiveInt
     """Spacing of the palette's colours, in CIELAB units."""
-    saturation: float
+    saturation: NonNegativeFloat
     """Gain on chroma."""
-    outline: float = 0.0
+    outline: ClosedUnitInterval = 0.0
     """Width of the ink line as a share of the shorter side; 0 draws none."""
 
     def __call__(self, frame: Frame) -> Frame:
         side = min(frame.shape[:2])
-        window = max(3, int(self.detail * side) | 1)
+        window = median_window(self.detail * side)
         # Evening out texture first lets the median keep the outlines of objects.
         even = cv2.bilateralFilter(frame, min(window + 2, 15), sigmaColor=60, sigmaSpace=window)
         lab = cv2.cvtColor(cv2.medianBlur(even, window), cv2.COLOR_RGB2Lab)
         flat = cv2.cvtColor(cv2.LUT(lab, self._palette()), cv2.COLOR_Lab2RGB)
-        flat = cv2.medianBlur(flat, max(3, window // 2 | 1))  # specks where a colour sits on a threshold
+        flat = cv2.medianBlur(flat, median_window(window / 2))  # specks where a colour sits on a threshold
         if not self.outline:
             return np.asarray(flat)
         ink = _edges(np.asarray(lab), self.outline * side)[..., None]
@@ -52,6 +53,11 @@ class FilterLook:
         shades = np.linspace(40, 240, self.num_shades)[values * self.num_shades // 256]
         chroma = 128 + np.round((values - 128) * self.saturation / self.chroma_step) * self.chroma_step
         return np.stack([shades, chroma, chroma], -1).clip(0, 255).astype(np.uint8)[None]
+
+
+def median_window(width: float) -> int:
+    """Return the nearest width that OpenCV's median filter takes."""
+    return min(max(3, int(width) | 1), 255)
 
 
 def _edges(lab: np.ndarray, width: float) -> np.ndarray:

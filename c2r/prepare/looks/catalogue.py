@@ -15,6 +15,7 @@ from c2r.errors import UserError, faulty_setting, one_line
 from c2r.media.frames import Frame
 from c2r.prepare.editors import filters
 from c2r.prepare.editors.facets import FacetedLook
+from c2r.prepare.engine.stamps import content_hash
 from c2r.prepare.looks.viewport import ViewportLook
 
 type Look = Callable[..., Frame]
@@ -37,6 +38,14 @@ DEFAULT_LOOKS = (*VIEWPORT_LOOKS, "faceted-coarse", "outlined-coarse")
 def needs_depth(look: Look) -> bool:
     """Tell whether a look takes `disparity`."""
     return "disparity" in inspect.signature(look).parameters
+
+
+def code_of(look: Look) -> str | None:
+    """Hash the module of a user's look, so that pairs drawn before and after an edit to it are never mixed."""
+    module = inspect.getmodule(look.func if isinstance(look, partial) else type(look))
+    if module is None or module.__name__.startswith("c2r.") or not getattr(module, "__file__", None):
+        return None
+    return content_hash(Path(str(module.__file__)))
 
 
 def build_look(name: str, style: dict[str, Any]) -> Look:

@@ -8,6 +8,7 @@ from scipy.ndimage import distance_transform_edt, find_objects
 
 from c2r.media.frames import Frame
 from c2r.prepare.editors.facets import Labels, Plane
+from c2r.prepare.editors.filters import median_window
 from c2r.prepare.engine.jobs import Skip
 from c2r.prepare.looks.surface import spread_regions
 
@@ -47,7 +48,7 @@ def guess_disparity(frame: Frame) -> Plane:
 def _regions(frame: Frame) -> Labels:
     """Grow the picture's even patches until they meet, which they do on its edges."""
     side = min(frame.shape[:2])
-    even = cv2.medianBlur(frame, max(3, int(0.05 * side) | 1))
+    even = cv2.medianBlur(frame, median_window(0.05 * side))
     lab = cv2.GaussianBlur(cv2.cvtColor(even, cv2.COLOR_RGB2Lab) * np.float32([1, 2, 2]), (0, 0), 0.012 * side)
     steepness = np.sqrt(np.square(np.gradient(lab, axis=(0, 1))).sum((0, -1)))
     is_even = steepness <= np.percentile(steepness, 55)

@@ -17,7 +17,7 @@ from c2r.prepare.editors.facets import Plane
 from c2r.prepare.engine.jobs import Plan, Skip
 from c2r.prepare.footage.excerpts import Excerpt
 from c2r.prepare.footage.sources import SearchResult, Source
-from c2r.prepare.looks.catalogue import DEFAULT_LOOKS, FACETED_LOOKS, LOOKS, Look, build_look, needs_depth
+from c2r.prepare.looks.catalogue import DEFAULT_LOOKS, FACETED_LOOKS, LOOKS, Look, build_look, code_of, needs_depth
 from c2r.prepare.looks.depth_maps import guess_disparity, read_disparity, sharpened
 from c2r.prepare.pairs import PairRecipe
 
@@ -30,7 +30,8 @@ class LookPairRecipe(PairRecipe):
     """Images and video frames to pairs. Depth comes from `NAME.depth.npy`, `.png` or `.tif`, or else from a model.
 
     Args:
-        looks: Which looks to make. By default, the recipe's usual ones and those of `styles`.
+        looks: Which looks to make, where `module.name` is one of your own. By default, the recipe's usual ones and
+            those of `styles`.
         styles: Looks of your own, by name. In each, `look` is a built-in look or your `module.name`, and the other
             keys are its parameters.
         depth_files: What those files hold. In both, 0 and NaN mean unknown; an infinite depth is the sky.
@@ -47,8 +48,11 @@ class LookPairRecipe(PairRecipe):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        names = [look.rpartition(".")[2].lower() for look in self.looks]
+        imported = {name: {"look": look} for name, look in zip(names, self.looks, strict=True) if "." in look}
+        self.styles = self.styles | {name: self.styles.get(name, {}) | style for name, style in imported.items()}
         self.catalogue: dict[str, Look] = LOOKS | {name: build_look(name, style) for name, style in self.styles.items()}
-        self.looks = self.looks or list(dict.fromkeys([*self.usual_looks, *self.styles]))
+        self.looks = names or list(dict.fromkeys([*self.usual_looks, *self.styles]))
         self.depth_looks = {name for name, look in self.catalogue.items() if name in self.looks and needs_depth(look)}
         self.maps: dict[Path, Path] = {}
 
@@ -58,6 +62,12 @@ class LookPairRecipe(PairRecipe):
     def settings(self) -> dict[str, Any]:
         unused = ["styles"] * (not self.styles) + ["depth_files", "depth_model"] * (not self.depth_looks)
         return {key: value for key, value in super().settings().items() if key not in unused}
+
+    def plan(self) -> Plan:
+        plan = super().plan()
+        if code := [*filter(None, (code_of(self.catalogue[look]) for look in self.looks))]:
+            plan.inputs = [plan.inputs, code]
+        return plan
 
     def find(self) -> SearchResult:
         found = super().find()

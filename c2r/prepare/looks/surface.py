@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import distance_transform_edt
 
 from c2r.prepare.editors.facets import FOCAL_LENGTH, Labels, Plane
+from c2r.prepare.editors.filters import median_window
 
 Mask = NDArray[np.bool_]
 BACKGROUND = 0.01
@@ -28,7 +29,7 @@ class Surface:
         self.disparity = disparity / max(float(np.percentile(disparity[::2, ::2], 95)), 1e-3 * disparity.max(), 1e-30)
         self.is_background = self.disparity < BACKGROUND
         self.side = min(disparity.shape)
-        self.radius = max(1, round(detail * self.side / 2))
+        self.radius = median_window(detail * self.side + 1) // 2
         self.focal_length = FOCAL_LENGTH * max(disparity.shape)
         rows, columns = (np.arange(n, dtype=np.float32) - (n - 1) / 2 for n in disparity.shape)
         self.x, self.y = np.meshgrid(columns / self.focal_length, rows / self.focal_length)
