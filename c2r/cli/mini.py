@@ -22,8 +22,12 @@ def add_commands(subparsers: Any) -> None:
     add("--look", metavar="NAME", help="the look to score; default: the first")
     add("--bridges", type=Path, nargs="+", default=[], metavar="DIR", help="bridges, or a folder with one per recipe")
     study = add_command(experiments, "study", _study, "compare the controls that adapters could be trained on")
+    few_steps = add_command(experiments, "few-steps", _few_steps, "apply a distillation in training, or afterwards")
+    add = few_steps.add_argument
+    add("--demo", type=Path, default="runs/demo", metavar="DIR", help="a finished demo; default: %(default)s")
+    add("--output", type=Path, default="runs/few-steps", metavar="DIR", help="default: %(default)s")
 
-    for command in (flicker, study):
+    for command in (flicker, study, few_steps):
         command.add_argument("--config", type=Path, action="append", default=[], help="settings; repeat to merge")
     for command, output in ((demo, "runs/demo"), (flicker, "runs/flicker"), (study, "runs/study")):
         add = command.add_argument
@@ -43,6 +47,13 @@ def _flicker(args: Namespace) -> None:
     with claimed(args.output / "flicker.json"):
         experiment = FlickerExperiment(args.output, args.footage, args.pairs, args.look, args.bridges, args.config)
         getattr(experiment, args.scale)()
+
+
+def _few_steps(args: Namespace) -> None:
+    from c2r.mini.experiments.few_steps import FewStepExperiment
+
+    with claimed(args.output / "few-steps.json"):
+        FewStepExperiment(args.output, args.demo, args.config).complete()
 
 
 def _study(args: Namespace) -> None:

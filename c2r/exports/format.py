@@ -19,7 +19,7 @@ from c2r.runtime.hub import download
 from c2r.runtime.integrity import checksums, first_not_finite, first_zeroed, require_not_zeroed
 from c2r.runtime.pretrained import loading
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 MANIFEST = "c2r.json"
 WEIGHTS = "weights.safetensors"
 EXPORTED_SUFFIXES = (".json", ".safetensors", ".model")
@@ -33,6 +33,10 @@ _LICENCES = {
     "facebook/dinov3-": "DINOv3 License",
     "google-t5/": "Apache-2.0",
     "Wan-AI/": "Apache-2.0",
+    "lightx2v/Wan2.2-Lightning/": "Apache-2.0",
+    "nyu-visionx/RAEv2-models": "CC BY-NC 4.0",
+    "depth-anything/Depth-Anything-V2-Small": "Apache-2.0",
+    "Qwen/Qwen3-VL-": "Apache-2.0",
 }
 
 
@@ -42,12 +46,18 @@ def licences(*names: str) -> dict[str, str]:
     for name in names:
         if Path(name, MANIFEST).is_file():  # a prior of our own passes on what it inherited
             inherited |= read_export(Path(name), "prior")["licences"]
-        elif Path(name).is_dir() and Path(name, "..", MANIFEST).is_file():  # and so does one bundled in a model
-            inherited |= read_export(Path(name, ".."), "model", "bridge", "decoder", "prior")["licences"]
+        elif export := _export_around(Path(name)):  # and so does a prior or a LoRA that is bundled in a model
+            inherited |= read_export(export, "model", "bridge", "decoder", "prior")["licences"]
         else:
             known = (licence for prefix, licence in _LICENCES.items() if name.startswith(prefix))
             inherited[name] = next(known, "see that model's own terms")
     return inherited
+
+
+def _export_around(path: Path) -> Path | None:
+    """Return the export that has this folder, or this file's folder, as a part."""
+    export = (path.parent if path.is_file() else path) / ".."
+    return export if (export / MANIFEST).is_file() else None
 
 
 @contextmanager

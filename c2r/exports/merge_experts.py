@@ -2,10 +2,11 @@
 
 import shutil
 from pathlib import Path
+from typing import Any
 
 from c2r.errors import UserError
 from c2r.exports.format import read_export, read_weights, verify_export, write_export
-from c2r.exports.model import BUNDLED_PRIOR
+from c2r.exports.model import BUNDLED_LORAS, BUNDLED_PRIOR
 from c2r.priors.sampling import EXPERT_NAMES
 
 
@@ -22,10 +23,19 @@ def combine(first: Path, second: Path, output: Path) -> None:
         one, other = (m[part] | {"name": None} if part in ("encoder", "prior") else m[part] for m in (high, low))
         if one != other:
             raise UserError(f"{first} and {second} differ in their `{part}`; train both from one config.")
+    if _distillation(high) != _distillation(low):
+        raise UserError(f"{first} and {second} differ in their `loras` or `sigmas`; train both from one config.")
     weights = read_weights(first) | read_weights(second)  # each name starts with its expert's number
     settings = {key: value for key, value in high.items() if key not in ("format_version", "kind", "crc32")}
     settings |= {"expert": None, "licences": high["licences"] | low["licences"]}
     with write_export(output, "model", weights, **settings) as partial:
-        if high["prior"]["name"] is None:
-            verify_export(folders[EXPERT_NAMES[0]] / BUNDLED_PRIOR)
-            shutil.copytree(folders[EXPERT_NAMES[0]] / BUNDLED_PRIOR, partial / BUNDLED_PRIOR)
+        for part in [BUNDLED_PRIOR] * (high["prior"]["name"] is None) + [BUNDLED_LORAS] * bool(high["loras"]):
+            verify_export(folders[EXPERT_NAMES[0]] / part)
+            shutil.copytree(folders[EXPERT_NAMES[0]] / part, partial / part)
+
+
+def _distillation(manifest: dict[str, Any]) -> list[Any]:
+    """Identify the LoRAs that a model was trained with, and the few steps that it was trained for."""
+    checksums = [crc32 for name, crc32 in manifest.get("crc32", {}).items() if name.startswith(BUNDLED_LORAS)]
+    sampling = manifest["sampling"]
+    return [manifest["loras"], checksums, sampling["sigmas"], sampling["sigmas"] and sampling["shift"]]

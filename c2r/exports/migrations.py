@@ -5,7 +5,8 @@ from typing import Any
 
 def migrate(manifest: dict[str, Any]) -> dict[str, Any]:
     """The names of its tensors are converted by `tensor_names`."""
-    for step in (_from_version_1, _from_version_2, _from_version_3, _from_version_4)[manifest["format_version"] - 1 :]:
+    steps = (_from_version_1, _from_version_2, _from_version_3, _from_version_4, _from_version_5)
+    for step in steps[manifest["format_version"] - 1 :]:
         manifest = step(manifest)
     return manifest
 
@@ -35,3 +36,9 @@ def _from_version_4(manifest: dict[str, Any]) -> dict[str, Any]:
     if manifest["kind"] != "model":
         return manifest
     return manifest | {"stills": None, "widths": manifest["widths"] | {"fold": 1}}
+
+
+def _from_version_5(manifest: dict[str, Any]) -> dict[str, Any]:
+    if manifest["kind"] != "model":
+        return manifest
+    return manifest | {"loras": [], "sampling": {"sigmas": None, "renoise": False} | manifest["sampling"]}

@@ -33,6 +33,8 @@ class Networks:
     """Builds networks, frozen unless said otherwise, and notes what it had to assume."""
 
     assumptions: list[str] = field(default_factory=list)
+    planned: dict[str, Settings] = field(default_factory=dict)
+    """For exports that are not trained yet, the settings that will make them."""
 
     def encoder(self, spec: EncoderSpec) -> DinoEncoder:
         """Build an encoder that trains."""
@@ -46,7 +48,7 @@ class Networks:
             shape = rae.read()[1] if Path(rae.source).is_dir() else published.RAE_DECODER | {"overlap": rae.overlap}
             return self._pair(rae.features(), "rae", shape)
         if not Path(source).exists():
-            return self.recipe_decoder(self._shipped_settings(source))
+            return self.recipe_decoder(self._future_settings(source))
         manifest = read_export(Path(source), "decoder")
         return self._pair(EncoderSpec.described(manifest["encoder"]), manifest["architecture"], manifest["shape"])
 
@@ -61,18 +63,23 @@ class Networks:
         if Path(folder).exists():
             settings = read_export(Path(folder), "bridge")["shape"] | {"decoder": str(Path(folder, "decoder"))}
         else:
-            settings = self._shipped_settings(folder)
+            settings = self._future_settings(folder)
         encoder, decoder, bridge = self.recipe_bridge(settings)
         return encoder, decoder, bridge.requires_grad_(False)
 
     def recipe_bridge(self, settings: Settings) -> tuple[DinoEncoder, PixelDecoder, Bridge]:
         """Build what `R2CBridge` trains, after its encoder and decoder."""
+        if not (looks := settings["looks"]):
+            self.assumptions.append(
+                "The pairs are not there yet, so they are taken to have four looks, as the paper's do."
+            )
+            looks = list("abcd")
         if settings.get("extends"):
             encoder, decoder, base = self.bridge(settings["extends"])
             with torch.device("meta"):
-                return encoder, decoder, base.new_heads(settings["looks"])
+                return encoder, decoder, base.new_heads(looks)
         encoder, decoder = self.decoder(settings["decoder"])
-        shape = settings["looks"], settings["head_width"], 0, ContextShape.described(settings["context"])
+        shape = looks, settings["head_width"], 0, ContextShape.described(settings["context"])
         backbone = self.encoder(encoder.spec)
         if not settings.get("train_backbone", True):
             backbone.requires_grad_(False)
@@ -84,16 +91,18 @@ class Networks:
         for kind in plugin_names("priors"):
             if prior := load_plugin("priors", kind).published(name, dtype):
                 return prior
-        if not Path(name).exists() and name in _shipped_exports():
-            return load_plugin("aids", "empty_prior")(self._shipped_settings(name), dtype)
+        if not Path(name).exists() and (name in self.planned or name in _shipped_exports()):
+            return load_plugin("aids", "empty_prior")(self._future_settings(name), dtype)
         return open_prior(str(_on_disk(name, INDEX))).empty(dtype)
 
     def _pair(self, spec: EncoderSpec, architecture: str, shape: Settings) -> tuple[DinoEncoder, PixelDecoder]:
         manifest = {"architecture": architecture, "encoder": {"cell": spec.cell}, "licences": {}, "shape": shape}
         return self.encoder(spec).requires_grad_(False).eval(), empty_decoder(manifest)
 
-    def _shipped_settings(self, export: str) -> Settings:
-        """An export that is not trained yet is taken to be what the shipped config that writes it would make."""
+    def _future_settings(self, export: str) -> Settings:
+        """An export that is not trained yet is as `planned`, or else as the shipped config that writes it makes it."""
+        if export in self.planned:
+            return self.planned[export]
         if export not in _shipped_exports():
             raise UserError(f"{export} does not exist; train it first, or give an export of the same shape.")
         config = _shipped_exports()[export]

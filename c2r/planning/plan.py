@@ -1,9 +1,11 @@
 """From a config to its counts and estimates."""
 
+import math
 from collections.abc import Iterable
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import nn
@@ -11,6 +13,7 @@ from torch import nn
 from c2r.data.batching import accumulation, run_length
 from c2r.data.shards import KINDS, read_index
 from c2r.errors import UserError
+from c2r.planning.loader import loader_seconds
 from c2r.planning.networks import Networks
 from c2r.planning.rates import gpu_rate
 from c2r.planning.workloads import Workload
@@ -25,30 +28,54 @@ FRAGMENTATION = 1.15
 """A guess at what torch's allocator reserves for each byte of activations in use."""
 
 
-def make_plan(settings: dict[str, Any], tflops: float | None = None) -> dict[str, Any]:
-    """Return the counts, which are exact, and under `estimates` what is not."""
+@dataclass(frozen=True)
+class Layout:
+    """How a config divides a step among devices and passes."""
+
+    per_node: int
+    num_devices: int
+    passes: int
+    global_batch_size: int
+
+    @classmethod
+    def of(cls, settings: dict[str, Any]) -> Self:
+        """Read a resolved config."""
+        trainer, data = settings["trainer"], settings["data"]["init_args"]
+        per_node, batch_size = _devices(trainer["devices"]), data["batch_size"]
+        num_devices = per_node * trainer["num_nodes"]
+        passes = accumulation(data["global_batch_size"], batch_size, num_devices, trainer["accumulate_grad_batches"])
+        return cls(per_node, num_devices, passes, passes * num_devices * batch_size)
+
+
+def make_plan(
+    settings: dict[str, Any], tflops: float | None = None, networks: Networks | None = None, cached: str | None = None
+) -> dict[str, Any]:
+    """Return the counts, which are exact, and under `estimates` what is not.
+
+    `networks` and `cached`, a cache's `control`, describe the inputs of a run that are not made yet.
+    """
     kind, trainer = settings["model"]["class_path"].rpartition(".")[2], settings["trainer"]
     if kind not in (kinds := plugin_names("workloads")):
         raise UserError(f"`c2r plan` does not know {kind}; give a config of {', '.join(kinds)}.")
-    data, networks = settings["data"]["init_args"], Networks()
+    data, networks = settings["data"]["init_args"], networks or Networks()
     index = read_index(data["path"], *KINDS) if Path(data["path"]).is_dir() else None
-    per_node = _devices(trainer["devices"])
-    num_devices = per_node * trainer["num_nodes"]
-    passes = accumulation(
-        data["global_batch_size"], data["batch_size"], num_devices, trainer["accumulate_grad_batches"]
-    )
-    global_batch = passes * num_devices * data["batch_size"]
+    per_node, num_devices, passes, global_batch = astuple(Layout.of(settings))
     shards = resolve_name(settings["data"]["class_path"])
     steps = run_length(
         trainer["max_steps"], trainer["max_epochs"], global_batch, lambda: len(shards(**data).usable("train"))
     )
 
-    cached = index.get("control", "features") if index and index["kind"] == "cache" else None
-    work = load_plugin("workloads", kind)(networks, settings["model"]["init_args"], data | {"cached": cached})
+    cached = index.get("control", "features") if index and index["kind"] == "cache" else cached
+    model = settings["model"]["init_args"]
+    if "looks" in model:
+        model = model | {"looks": model["looks"] or data["looks"] or (index and index["looks"])}
+    work = load_plugin("workloads", kind)(networks, model, data | {"cached": cached})
     flops = {part: cost.flops * passes * num_devices for part, cost in work.costs.items()}
     memory = _memory(work, _shards(trainer["strategy"], per_node, num_devices), is_parallel=num_devices > 1)
     tflops, basis = gpu_rate(tflops)
     gpu_hours = sum(flops.values()) * steps / (tflops * 1e12) / 3600
+    step_seconds = sum(flops.values()) / num_devices / (tflops * 1e12)
+    busy_workers = loader_seconds(data, index, cached) * passes * data["batch_size"] / step_seconds
     trainable = _count(work.trainable, only_trained=True)
     return {
         "trainable_parameters": trainable,
@@ -68,6 +95,8 @@ def make_plan(settings: dict[str, Any], tflops: float | None = None) -> dict[str
             "tflops_basis": basis,
             "gpu_hours": gpu_hours,
             "hours": gpu_hours / num_devices,
+            "loader_workers": math.ceil(busy_workers),
+            "cpu_cores": per_node + math.ceil(per_node * busy_workers),  # each rank's own process takes one
         },
         "assumptions": networks.assumptions,
     }

@@ -46,6 +46,7 @@ def as_text(plan: dict[str, Any]) -> str:
         "memory per GPU": f"{estimates['memory_gb']:.1f} GB ({sizes})",
         "GPU-hours": f"{estimates['gpu_hours']:,.1f} {rate}",
         "hours": f"{estimates['hours']:,.1f}",
+        "CPU cores a machine": f"{estimates['cpu_cores']} (data.num_workers of {estimates['loader_workers']} or more)",
     }
     rows = [[f"  {name:<22}{value}" for name, value in table.items()] for table in (counts, estimated)]
     return "\n".join(["Counted", *rows[0], "Estimated, for bf16 on a GPU", *rows[1], *plan["assumptions"]])

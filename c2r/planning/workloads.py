@@ -88,6 +88,8 @@ def adapter_workload(networks: Networks, model: Settings, data: Settings) -> Wor
         grid = [side // encoder.spec.cell for side in reversed(data["size"])]
         control = torch.empty(data["batch_size"], data["num_frames"], *grid, encoder.dim)
     attach_loras(prior, adapters)
+    if model["loras"] or model["distilled"]:
+        networks.assumptions.append("The prior's LoRAs are left out; they add their files' size to the memory.")
     num_places = settings.num_places if settings else 0
     # A last frame is given within a whole clip. It changes no shape, so only the encoding of that clip is counted.
     encodes_twice = "last" in prior.shape.known_frames

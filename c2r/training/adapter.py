@@ -16,6 +16,7 @@ from c2r.data.augmentation import ControlAugmentation
 from c2r.data.batches import CachedClips, Clips, ClipStills, ConditionedClips
 from c2r.data.seeds import generator_for, pick_look
 from c2r.errors import UserError
+from c2r.exports.format import read_export
 from c2r.exports.model import save_model
 from c2r.media.frames import fit_size
 from c2r.models.adapters import Adapters, AdapterWidths
@@ -25,17 +26,20 @@ from c2r.models.decoder import decode_features
 from c2r.models.encoder import EncoderSpec
 from c2r.models.layers import ContextShape
 from c2r.models.stills import StillSettings
-from c2r.priors.sampling import EXPERT_NAMES, Sampling
+from c2r.priors.sampling import EXPERT_NAMES, Lora, Sampling
 from c2r.priors.stills import Stills
 from c2r.runtime.blocks import blocks_of
 from c2r.runtime.placement import Placement
 from c2r.runtime.settings import Runtime
+from c2r.runtime.speedups import Speedups
 from c2r.training.base import Trainable
 from c2r.training.callbacks.tying import TiedExperts
 from c2r.training.conditioning import Conditioner
+from c2r.training.few_steps import NO_FSDP, few_step_identity, few_step_setup
 from c2r.training.flow import RectifiedFlow
 from c2r.training.optimizer import Optimization
 from c2r.training.stills import choose_known_frames, choose_stills, with_bare_prompts
+from c2r.training.warm_start import start_adapters
 
 NUM_CHECKED_CLIPS = 64
 
@@ -66,6 +70,9 @@ class C2RAdapterModule(Trainable[Clips | CachedClips]):
         tied_share: ClosedUnitInterval = 0.0,
         allow_other_prior: bool = False,
         stills: StillSettings | None = None,
+        init_from: Path | None = None,
+        loras: list[Lora] | None = None,
+        distilled: bool = False,
     ) -> None:
         """Build a control and a fusion adapter for each expert. The prior is loaded when the run is set up.
 
@@ -87,9 +94,13 @@ class C2RAdapterModule(Trainable[Clips | CachedClips]):
             context: Convolutions in the control adapter, for an encoder of few blocks.
             tied_share: For this first share of the run, the experts have the same adapters. It suits a prior whose
                 experts were trained that way.
-            allow_other_prior: Train on a cache made with another prior that has the same VAE and text encoder, as a
-                fine-tune does.
+            allow_other_prior: Accept a cache or an `init_from` that was made with another prior, which has the same
+                VAE and text encoder, as a fine-tune does.
             stills: Also learn to take a reference image and keyframes, as C2R#-I2V does.
+            init_from: An exported model to fine-tune. `--from` sets this, and the prior and the sizes to go with it.
+            loras: Applied to the frozen prior, in training and by the exported model. If they distil it to a few
+                steps, give those as `sampling.sigmas`: the adapters then train at these noise levels only.
+            distilled: The same with the prior's published few-step LoRAs, whose steps replace `sampling`.
         """
         super().__init__(optimization, export_dir, runtime)
         self.shift, self.bundle_prior, self.sampling = shift, bundle_prior, sampling or Sampling()
@@ -107,14 +118,29 @@ class C2RAdapterModule(Trainable[Clips | CachedClips]):
             raise UserError(f"{prior} has only one expert; unset `model.expert`.")
         if expert:  # both are built, so that this expert gets the same random weights as in a joint run
             del self.adapters[str(1 - EXPERT_NAMES.index(expert))]
+        source = self.conditioner.source
+        self.sampling, self.loras = few_step_setup(source, self.sampling, loras or [], distilled)
+        self.init_from, self.origin = init_from and Path(init_from), None
+        if self.init_from:
+            required_prior = None if allow_other_prior else source.fingerprint
+            self.origin = start_adapters(
+                self.adapters, self.init_from, self.conditioner.encoder.describe(), required_prior
+            )
 
     def download(self) -> None:
         self.conditioner.source.download([int(number) for number in self.adapters])
+        for lora in self.loras:
+            lora.file()
 
     def place(self, placement: Placement) -> None:
+        if self.loras and placement.mesh is not None:
+            raise UserError(NO_FSDP)
         conditioner = self.conditioner
         conditioner.place(placement, [int(number) for number in self.adapters], self.from_cache)
-        self.prior, self.flow = conditioner.prior, RectifiedFlow(conditioner.prior, self.shift)
+        self.prior = conditioner.prior
+        self.flow = RectifiedFlow.for_sampling(self.prior, self.shift, self.sampling)
+        if self.loras:
+            self.prior.add_loras(self.loras)
         attach_loras(self.prior, self.adapters)
         if settings := self.adapters.still_settings:
             self.bare_prompts = self.prior.encode_text(settings.bare_prompts)
@@ -122,13 +148,15 @@ class C2RAdapterModule(Trainable[Clips | CachedClips]):
         frozen = [
             block for network in (conditioner.encoder, *conditioner.bridge_networks) for block in blocks_of(network)
         ]
-        self.runtime.apply(parts, frozen, self.prior.experts.values())
+        if self.runtime.apply(parts, frozen, self.prior.experts.values()):
+            self.prior.speed_up(Speedups(compile=True), placement.device)
 
     def configure_callbacks(self) -> list[Callback]:
         return [TiedExperts(list(self.adapters.values()), self.tied_share), *super().configure_callbacks()]
 
     def identity(self) -> Any:
-        return self.conditioner.identity
+        extras = {"init_from": self.origin} | few_step_identity(self.sampling, self.loras)
+        return self.conditioner.identity | {name: value for name, value in extras.items() if value}
 
     def setup(self, stage: str) -> None:
         if stage == "predict" and self.expert:
@@ -252,7 +280,10 @@ class C2RAdapterModule(Trainable[Clips | CachedClips]):
         return torch.stack([decode_features(self.conditioner.coarsener.decoder, clip) for clip in batch.control])
 
     def export(self, folder: Path) -> None:
-        save_model(folder, self._model(), self.conditioner.source, self.conditioner.licences, self.bundle_prior)
+        inherited = self.conditioner.licences | (
+            read_export(self.init_from, "model")["licences"] if self.init_from else {}
+        )
+        save_model(folder, self._model(), self.conditioner.source, inherited, self.bundle_prior, self.loras)
 
     def _model(self) -> ControlledModel:
         clip = ClipShape(self.data.size, self.data.num_frames, self.data.fps)

@@ -32,6 +32,7 @@ from c2r.runtime.settings import Runtime
 from c2r.runtime.tensors import to_uint8, to_unit
 from c2r.training.base import Trainable
 from c2r.training.optimizer import Optimization
+from c2r.training.warm_start import start_bridge
 
 NUM_PALETTE_IMAGES = 400
 
@@ -79,7 +80,7 @@ class R2CBridge(Trainable[Pairs]):
     def __init__(
         self,
         decoder: PublishedDecoder | Path,
-        looks: list[str],
+        looks: list[str] | None,
         head_width: int,
         num_colours: int = 0,
         homography: Homography | None = None,
@@ -90,12 +91,13 @@ class R2CBridge(Trainable[Pairs]):
         extends: Path | None = None,
         context: ContextShape | None = None,
         train_backbone: bool = True,
+        init_from: Path | None = None,
     ) -> None:
         """Start the backbone as a copy of the encoder.
 
         Args:
             decoder: An exported decoder, or a published one. It names the encoder, so the two cannot disagree.
-            looks: One head is trained for each.
+            looks: One head is trained for each. In a config, null stands for all that the pairs have.
             head_width: Hidden width of a head.
             num_colours: If not 0, pseudo-coarse pixels are snapped to this many colours, fitted to each look's
                 pairs. The paper has no such step; it suits a small bridge and flat-coloured looks.
@@ -108,9 +110,11 @@ class R2CBridge(Trainable[Pairs]):
                 Its decoder, head width, number of colours and context take the place of those given here.
             context: Convolutions between the backbone and the heads, for a backbone of few blocks.
             train_backbone: If false, only the context and the heads learn, which about halves the cost of a step.
+            init_from: An exported bridge to fine-tune. Looks that it lacks get new heads. `--from` sets this, and the
+                decoder and the sizes to go with it.
         """
         super().__init__(optimization, export_dir, runtime)
-        self.homography, self.weights = homography or Homography(), loss or BridgeLoss()
+        self.homography, self.weights, looks = homography or Homography(), loss or BridgeLoss(), looks or []
         self.hold_frozen(base=None if extends is None else load_bridge(Path(extends)))
         self.hold_frozen(decoder=self.base.decoder if self.base else load_decoder(decoder))
         self.hold_frozen(encoder=DinoEncoder.from_description(self.decoder.encoder), whole_decoder=self.decoder)
@@ -124,6 +128,9 @@ class R2CBridge(Trainable[Pairs]):
             raise UserError(f"{extends} already has the look '{known[0]}'; name only new ones in `model.looks`.")
         else:
             self.bridge = self.base.bridge.new_heads(looks)
+        if init_from and extends:
+            raise UserError("`model.extends` keeps a bridge as it is, and --from changes it; give one of them.")
+        self.origin = [start_bridge(self.bridge, Path(init_from), self.decoder.encoder)] if init_from else []
 
     def place(self, placement: Placement) -> None:
         if placement.mesh is not None:  # one rank exports the decoder, and will hold only a shard of it
@@ -137,7 +144,7 @@ class R2CBridge(Trainable[Pairs]):
 
     def identity(self) -> Any:
         frozen = [*self.whole_decoder.parameters(), *(stable_parameters(self.base.bridge) if self.base else ())]
-        return [self.decoder.encoder["fingerprint"], self.decoder.shape, fingerprint(frozen)]
+        return [self.decoder.encoder["fingerprint"], self.decoder.shape, fingerprint(frozen), *self.origin]
 
     def setup(self, stage: str) -> None:
         super().setup(stage)

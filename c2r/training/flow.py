@@ -1,18 +1,22 @@
 """The rectified-flow loss, where σ = 0 is clean and σ = 1 is noise.
 
 x_t = (1 − σ) x_0 + σ ε        target = ε − x_0        σ = s u / (1 + (s − 1) u),  u uniform
+
+A distilled prior is sampled at a few noise levels only, and σ is then one of those.
 """
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from c2r.data.seeds import generator_for
+from c2r.errors import UserError
 from c2r.priors.base import Prior
-from c2r.priors.sampling import EXPERT_NAMES
+from c2r.priors.sampling import EXPERT_NAMES, Sampling
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,20 @@ class RectifiedFlow:
     """The experts take turns, whatever their shares, so that a few steps train both."""
     is_first_known: Tensor | None = None
     """For each clip of one batch, whether the prior is given its first latent frame, which then has no loss."""
+    levels: tuple[float, ...] = ()
+    """If any, the only noise levels to train at."""
+
+    @classmethod
+    def for_sampling(cls, prior: Prior, shift: float, sampling: Sampling) -> Self:
+        """Train where `sampling` will run the prior: at the levels of its few steps, if it names them, or anywhere."""
+        levels = tuple(_shifted(u, sampling.shift or prior.shift) for u in sampling.sigmas or ())
+        flow = cls(prior, shift, levels=levels)
+        if idle := [expert for expert in prior.experts if not flow.share(expert)]:
+            raise UserError(
+                f"No step of `model.sampling.sigmas` falls to the {EXPERT_NAMES[idle[0]]} expert, whose adapters "
+                "would stay untrained; change them, or `model.sampling.shift`."
+            )
+        return flow
 
     def losses(self, x_0: Tensor, text: Tensor, seeds: list[int], step: int | None) -> dict[str, Tensor]:
         """Return the losses of `score`."""
@@ -46,6 +64,8 @@ class RectifiedFlow:
 
     def share(self, expert: int) -> float:
         """Return the chance that a noise level falls to this expert."""
+        if self.levels:
+            return len(self._levels_of(expert)) / len(self.levels)
         low, high = self._uniform_range(expert)
         return high - low
 
@@ -59,9 +79,16 @@ class RectifiedFlow:
 
     def draw_sigma(self, expert: int, generator: torch.Generator) -> float:
         """Sample a noise level within the expert's range."""
+        uniform = torch.rand((), generator=generator).item()
+        if levels := self._levels_of(expert):
+            return levels[int(uniform * len(levels))]
         low, high = self._uniform_range(expert)
-        u = low + (high - low) * torch.rand((), generator=generator).item()
-        return self.shift * u / (1 + (self.shift - 1) * u)
+        return _shifted(low + (high - low) * uniform, self.shift)
+
+    def _levels_of(self, expert: int) -> list[float]:
+        """A level on the boundary is the high-noise expert's, as in sampling."""
+        low, high = self.prior.sigma_range(expert)
+        return [sigma for sigma in self.levels if low <= sigma and (sigma < high or expert == 0)]
 
     def _uniform_range(self, expert: int) -> tuple[float, float]:
         """Undo the shift: the boundary applies to the shifted level."""
@@ -88,3 +115,7 @@ class RectifiedFlow:
         counts[self.is_first_known, 0] = 0
         estimate[self.is_first_known, :, 0] = x_0[self.is_first_known, :, 0]
         return ((errors * counts).sum(1) / counts.sum(1).clamp(min=1)).mean(), estimate
+
+
+def _shifted(u: float, shift: float) -> float:
+    return shift * u / (1 + (shift - 1) * u)

@@ -8,10 +8,10 @@ model:
       source: nyu-visionx/RAEv2-models  # ours: the paper says "a frozen RAE decoder". This one is non-commercial.
       variant: general/dinov3l-k7  # ours, and with it the DINO blocks that make a feature
       overlap: 1  # ours: it was trained at 256×256, so it decodes windows of that size
-    # Ours. The paper's four looks (coarse and coarser geometry, coarse and coarser anime) have 14,000 pairs each;
-    # data_recipes/pairs-openai.yaml makes them. Name here the looks of your own pairs.
-    looks: [flat-coarse, flat-coarser, outlined-coarse, outlined-coarser]
-    head_width: 2048  # ours: it gives the reported 319.92M trainable parameters
+    # All that the pairs have, such as those of data_recipes/pairs.yaml. The paper's four (coarse and coarser geometry,
+    # coarse and coarser anime) have 14,000 pairs each; data_recipes/pairs-openai.yaml makes them.
+    looks: null
+    head_width: 2048  # ours: with four looks it gives the reported 319.92M trainable parameters
     homography:
       strength: 2  # multiplies each of the five bounds
       crop: 0.25  # ours: the reported retained area of 0.5 to 1, read as the bound at strength 2

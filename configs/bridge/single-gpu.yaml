@@ -6,7 +6,7 @@ model:
       encoder: facebook/dinov3-vitl16-pretrain-lvd1689m
       source: nyu-visionx/RAEv2-models
       variant: general/dinov3l-k7
-    looks: [flat-coarse, flat-coarser, outlined-coarse, outlined-coarser]
+    looks: null  # all that the pairs have, such as those of data_recipes/pairs.yaml
     head_width: 2048
     homography: {strength: 2}
     loss: {features: 1.0, rgb: 1.1, lpips: 0.82, consistency: 6}  # the last is ours, with the weight that won at mini scale

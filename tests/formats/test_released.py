@@ -18,7 +18,7 @@ from tests.formats import outlines
 from tests.formats.outlines import published
 
 
-@pytest.fixture(scope="module", params=[1, 2, 3, 4])
+@pytest.fixture(scope="module", params=[1, 2, 3, 4, 5])
 def old(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(f"version-{request.param}")
     outlines.write_pretrained(folder)
@@ -39,7 +39,7 @@ def test_exports_open_whole(old):
             stable_state_dict(network), published(load_file(old / name / "weights.safetensors")), rtol=0, atol=0
         )
     assert not (pipeline.model.encoder.spec.add_mean or pipeline.model.encoder.spec.final_norm)
-    assert not pipeline.model.adapters.num_reinjections
+    assert not pipeline.model.adapters.num_reinjections and pipeline.model.sampling.sigmas is None
     assert coarsener.recipe == json.loads((old / "bridge/c2r.json").read_bytes()).get("recipe")
     assert pipeline(tiny.panning_video(0, 6), "a room").frames.shape == (6, 32, 48, 3)
 

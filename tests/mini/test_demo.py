@@ -10,6 +10,7 @@ import torch
 from omegaconf import OmegaConf
 
 from c2r import C2RAdapterModule, C2RPipeline
+from c2r.cli.main import main
 from c2r.errors import UserError
 from c2r.files import claimed, shipped
 from c2r.media.reader import probe
@@ -25,6 +26,7 @@ from c2r.mini.experiments.workspace import take_over
 from c2r.mini.world.appearance import WORDINGS
 from c2r.mini.world.scene import Shot
 from c2r.prepare.editors.filters import LOOKS
+from c2r.workflow.workspace import SHARDS
 from tests import tiny
 
 HOSTILE = "<script>alert(1)</script> {{ 7 * 7 }}"
@@ -47,7 +49,7 @@ def settings(root, monkeypatch):
     settings["no_colour"] = {"num_scenes": 1, "num_seeds": 2, "num_frames": 5}
     settings |= {"references": {"num_scenes": 2, "num_windows": 2}, "keyframes": {"num_scenes": 1, "num_frames": 4}}
     short = {"trainer.max_steps": 2, "trainer.log_every_n_steps": 1, "checkpoint.every_seconds": 0}
-    return settings | tiny.mini_settings(run.EXPORTS, root, **short)
+    return settings | tiny.mini_settings(SHARDS, root, **short)
 
 
 def videos_in(page):
@@ -56,7 +58,9 @@ def videos_in(page):
 
 
 @pytest.mark.smoke
-def test_the_worlds_demo_is_pair_free_uses_both_experts_and_opens_with_four_prompts(tmp_path, settings):
+def test_the_worlds_demo_is_pair_free_uses_both_experts_and_opens_with_four_prompts(
+    root, tmp_path, tmp_path_factory, settings
+):
     run.Demo(tmp_path, None, settings).complete()
     assert not any("coarse" in key for sample in tiny.samples_of(tmp_path / "data/clips")["train"] for key in sample)
     pipeline, calls = C2RPipeline.from_pretrained(tmp_path / "model"), []
@@ -71,6 +75,20 @@ def test_the_worlds_demo_is_pair_free_uses_both_experts_and_opens_with_four_prom
     assert "The model barely follows the coarse video." in page
     assert len(videos_in(page.partition("Stills decide the look")[2].partition("<h2>")[0])) == 4
     assert "A reference is sometimes missed." in page
+
+    short = {"trainer.max_steps": 1, "data.batch_size": 2}
+    tiny_run = {"held_out": {"num_frames": 1}, "world": {"num_scenes": 1}, "vgg": str(root / "vgg")}
+    tiny_run |= {
+        "distillation": short | {"model.num_teacher_steps": 1},
+        "adapter": short | {"model.widths.control": 32},
+    }
+    tiny_run["adapter"]["model.widths.fusion"] = 32
+    (tmp_path / "few.yaml").write_text(json.dumps(tiny_run))
+    output = tmp_path_factory.mktemp("few-steps")
+    options = ["--demo", tmp_path, "--config", tmp_path / "few.yaml", "--output", output]
+    assert main(["experiment", "few-steps", *map(str, options)]) == 0
+    scores, leads = json.loads((output / "few-steps.json").read_bytes()).values()
+    assert len({row["psnr"]["mean"] for row in scores.values()}) == len(scores) == 6 and len(leads) == 3
 
 
 @pytest.mark.smoke

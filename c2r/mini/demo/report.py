@@ -3,11 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from c2r.data.shards import read_index
 from c2r.evaluation.fidelity import LPIPS_STRIDE
-from c2r.evaluation.reports.curves import read_curves
 from c2r.evaluation.reports.pages import mosaic, render
 from c2r.exports.bridge import load_bridge
 from c2r.files import write_json, write_text
@@ -18,11 +15,12 @@ from c2r.mini.demo.showcase import showcase, still_showcase
 from c2r.mini.demo.stills import try_keyframes, try_references
 from c2r.mini.demo.verdict import ROWS, findings
 from c2r.mini.experiments.datasets import World
-from c2r.mini.experiments.workspace import Workspace
+from c2r.mini.experiments.workspace import MiniWorkspace
 from c2r.runtime.precision import best_device
 from c2r.runtime.tensors import to_frames, to_tensor
+from c2r.workflow.charts import loss_charts
 
-NUM_PREVIEWS, MAX_CHART_POINTS = 12, 40
+NUM_PREVIEWS = 12
 WORLD_MEASURES: dict[str, Callable[..., dict[str, Any]]] = {
     "no_colour": try_seeds,
     "references": try_references,
@@ -31,7 +29,7 @@ WORLD_MEASURES: dict[str, Callable[..., dict[str, Any]]] = {
 """By their key in the demo's settings and in `metrics.json`."""
 
 
-def write_report(run: Workspace) -> None:
+def write_report(run: MiniWorkspace) -> None:
     """Evaluate a run whose training is done."""
     device, clips = best_device(), list(run.dataset.held_out())
     pipeline = C2RPipeline.from_pretrained(run.output / "model")
@@ -44,11 +42,6 @@ def write_report(run: Workspace) -> None:
         stills = still_showcase(pipeline)
     write_json(run.output / "metrics.json", metrics)
 
-    charts = {}
-    for model in ("decoder", "bridge", "prior", "adapter"):
-        curves = read_curves(run.output / "logs" / model)
-        if losses := {name: curve for name, curve in curves.items() if name.endswith("/loss")}:
-            charts[model] = _chart(losses)
     coarsener, scenes, fps = load_bridge(run.output / "bridge").to(device), [], pipeline.fps
     for clip in clips[:NUM_PREVIEWS]:
         rows = []
@@ -72,23 +65,8 @@ def write_report(run: Workspace) -> None:
         splits=read_index(run.data / "clips", "clips")["scenes"],
         metrics=metrics,
         rows=ROWS,
-        charts=charts,
+        charts=loss_charts(run.output / "logs"),
         fps=fps,
         lpips_stride=LPIPS_STRIDE,
     )
     write_text(run.output / "report.html", page)
-
-
-def _chart(curves: dict[str, dict[int, float]]) -> dict[str, Any]:
-    """Smooth loss curves, and fit them as SVG polylines into one box of 100 by 100, with a loss of 0 at the bottom."""
-    smooth = {}
-    for name, curve in curves.items():
-        groups = np.array_split(np.array(sorted(curve.items())), min(len(curve), MAX_CHART_POINTS))
-        smooth[name] = np.array([group.mean(0) for group in groups])
-    num_steps = max(max(curve) for curve in curves.values())
-    highest = max(float(points[:, 1].max()) for points in smooth.values())
-    lines = {
-        name: " ".join(f"{100 * x / num_steps:.1f},{100 - 100 * y / highest:.1f}" for x, y in points)
-        for name, points in smooth.items()
-    }
-    return {"lines": lines, "highest": highest, "num_steps": num_steps}

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -12,8 +12,10 @@ from c2r.console import say, say_once
 from c2r.errors import UserError
 from c2r.evaluation.fidelity import fidelity
 from c2r.evaluation.reports.intervals import by_metric
+from c2r.evaluation.reports.tables import Column
 from c2r.evaluation.videos import Cut
 from c2r.files import shipped
+from c2r.generation.pipeline import C2RPipeline
 from c2r.media.decoding.containers import VIDEO_SUFFIXES
 from c2r.media.frames import Frames, size_of
 from c2r.media.reader import probe
@@ -31,6 +33,8 @@ from c2r.prepare.footage.splits import scene_rank
 MAX_SCENES = 120
 SIZE = (96, 64)
 """The width and height that the mini configs train at."""
+UNCHANGED = "the coarse input, unchanged"
+WORLD_COLUMNS = [Column("iou", "IoU ↑", 2), Column("colour", "colour obeyed ↑", 2)]
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,17 @@ class HeldOutClip:
 def mean_scores(scores: Iterable[dict[str, float]]) -> dict[str, float]:
     """Average each metric over the clips that have it."""
     return {metric: fmean(values) for metric, values in by_metric(scores).items()}
+
+
+def score_by_clip(
+    pipeline: C2RPipeline | None, clips: Sequence[HeldOutClip], perceptual: Perceptual, columns: Sequence[Column]
+) -> dict[str, list[float]]:
+    """Return each metric for each clip, as its mean over the clip's looks. With no pipeline, score the input."""
+    scores = []
+    for seed, clip in enumerate(clips):
+        videos = (pipeline(one, clip.caption, seed=seed).frames if pipeline else one for one in clip.coarse.values())
+        scores.append(mean_scores(clip.scores(video, perceptual) for video in videos))
+    return {column.key: [clip[column.key] for clip in scores] for column in columns}
 
 
 class Footage:

@@ -18,11 +18,13 @@ from c2r.exports.format import MANIFEST
 from c2r.files import shipped
 from c2r.media.decoding.containers import VIDEO_SUFFIXES
 from c2r.mini.experiments.datasets import Footage, World
-from c2r.mini.experiments.workspace import Workspace, merge_settings, set_aside
+from c2r.mini.experiments.workspace import MiniWorkspace
 from c2r.mini.world.blockouts import BLOCKOUTS, Viewport
 from c2r.mini.world.scene import Shot
 from c2r.prepare.editors.filters import LOOKS
 from c2r.prepare.footage.sources import find_sources
+from c2r.workflow.stages import run_stages, set_aside
+from c2r.workflow.workspace import merge_settings
 
 PAPER_RECIPES = ("none", "none-lpips", "0.5x-lpips", "1x", "1x-lpips", "2x-lpips")
 """The overlays in configs/ablation/ that are the rows of Table 1."""
@@ -63,7 +65,7 @@ class FlickerExperiment:
                 videos = VideoSet(dataset.folder, MAX_VIDEOS, unseen.__contains__)
         self._score(bridges, videos, cut)
 
-    def _train(self, bridges: dict[str, Path], footage: Path | None, cut: Cut) -> Workspace:
+    def _train(self, bridges: dict[str, Path], footage: Path | None, cut: Cut) -> MiniWorkspace:
         """Train the missing bridges: on the user's pairs, on pairs cut from footage, or else on the world's."""
         looks = self.index["looks"] if self.index else list(LOOKS if footage else BLOCKOUTS)
         if self.look and self.look not in looks:
@@ -75,7 +77,7 @@ class FlickerExperiment:
         only_scoring = ("recipes", "size", "world", "vgg")
         training_settings = {key: value for key, value in self.settings.items() if key not in only_scoring}
         training_settings["on"] = [shard["sha256"] for shard in self.index["shards"]] if self.index else None
-        run = Workspace(self.output / "mini", footage, training_settings, pairs=self.pairs)
+        run = MiniWorkspace(self.output / "mini", footage, training_settings, pairs=self.pairs)
         pairs, decoder = self.pairs or run.data / "pairs", run.output / "decoder"
         stages = {} if self.pairs else run.data_stages("pairs")
         stages["decoder"] = (decoder, partial(run.fit, "decoder", pairs, decoder, {}))
@@ -86,7 +88,7 @@ class FlickerExperiment:
                 options["data.batch_size"] = self.settings["paper_batch_size"]
             stages[name] = (export, partial(run.fit, "bridge", pairs, export, options, [_overlay(name)]))
         if not all(export.exists() for export in bridges.values()):
-            run.run(stages)
+            run_stages(stages)
         return run
 
     def paper(self) -> None:

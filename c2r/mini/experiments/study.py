@@ -16,22 +16,21 @@ from c2r.data.pairs import PairDataModule
 from c2r.evaluation.fidelity import FIDELITY_COLUMNS
 from c2r.evaluation.reports.intervals import estimate
 from c2r.evaluation.reports.pages import RESULT_SUFFIXES, write_results
-from c2r.evaluation.reports.tables import Column, Table
+from c2r.evaluation.reports.tables import Table
 from c2r.files import shipped, write_json
 from c2r.generation.pipeline import C2RPipeline
 from c2r.metrics.perceptual import Perceptual
 from c2r.mini.experiments.controls import AUGMENTED, BY_NUMBER_OF_PAIRS, CONTROLS, Controls
-from c2r.mini.experiments.datasets import HeldOutClip, mean_scores
-from c2r.mini.experiments.workspace import Workspace, merge_settings, set_aside
+from c2r.mini.experiments.datasets import UNCHANGED, WORLD_COLUMNS, HeldOutClip, score_by_clip
+from c2r.mini.experiments.workspace import MiniWorkspace
 from c2r.runtime.placement import Placement
 from c2r.runtime.precision import best_device, frozen_dtype
 from c2r.training.conditioning import Conditioner
+from c2r.workflow.stages import run_stages, set_aside
+from c2r.workflow.workspace import merge_settings
 
-UNCHANGED = "the coarse input, unchanged"
-WORLD_COLUMNS = [Column("iou", "IoU ↑", 2), Column("colour", "colour obeyed ↑", 2)]
 
-
-class Study(Workspace):
+class Study(MiniWorkspace):
     """Trains one arm for each kind of control, and tests all on the true coarse videos of unseen scenes."""
 
     def __init__(self, output: Path, footage: Path | None = None, configs: Sequence[Path] = ()) -> None:
@@ -54,8 +53,8 @@ class Study(Workspace):
 
     def complete(self) -> None:
         """Run the unfinished stages, and write the tables."""
-        stages, decoder, seeds = self.data_stages("pairs", "clips"), self.output / "decoder", self.settings["seeds"]
-        stages["decoder"] = (decoder, partial(self.fit, "decoder", self.data / "pairs", decoder, {}))
+        stages, seeds = self.data_stages("pairs", "clips"), self.settings["seeds"]
+        stages["decoder"] = self.stage("decoder")
         for seed, count in itertools.product(seeds, self.counts):
             bridge = self._bridge(count, seed)
             stages[f"bridge, {count} images, seed {seed}"] = (bridge, partial(self._fit_bridge, count, seed))
@@ -65,7 +64,7 @@ class Study(Workspace):
                 self._scores(kind, count, seed),
                 partial(self._run_arm, kind, count, seed),
             )
-        self.run(stages)
+        run_stages(stages)
         self._report()
 
     def _bridge(self, count: int, seed: int) -> Path:
@@ -110,15 +109,7 @@ class Study(Workspace):
             controls.write_cache(folder, controls.from_clips(kind, num_clips))
 
     def _test(self, pipeline: C2RPipeline | None) -> dict[str, list[float]]:
-        """Return each metric for each held-out clip, as its mean over the clip's looks."""
-        scores = []
-        for seed, clip in enumerate(self.held_out):
-            videos = (
-                pipeline(coarse, clip.caption, seed=seed).frames if pipeline else coarse
-                for coarse in clip.coarse.values()
-            )
-            scores.append(mean_scores(clip.scores(video, self.perceptual) for video in videos))
-        return {column.key: [clip[column.key] for clip in scores] for column in self.columns}
+        return score_by_clip(pipeline, self.held_out, self.perceptual, self.columns)
 
     def _report(self) -> None:
         seeds, keys = self.settings["seeds"], [column.key for column in self.columns]

@@ -17,7 +17,7 @@ _NOT_DECISIVE = (
     "model.allow_other_prior",
     # These count by their content or their product instead.
     *("model.bridge", "model.prior", "model.decoder", "model.extends", "model.hint.bridge", "model.encoder.name"),
-    *("model.text_encoder", "data.path", "data.paired_path", *_BATCH),
+    *("model.text_encoder", "model.init_from", "model.loras", "data.path", "data.paired_path", *_BATCH),
 )
 _UNKNOWN = "another value"
 
@@ -84,6 +84,11 @@ class RunIdentity:
             **{name: True for name in _DECISIVE if name.startswith("trainer.")},  # not recorded
         }
         return _decisive(stored) | {name: current[name] if same else _UNKNOWN for name, same in is_same.items()}
+
+
+def decisive_settings(config: dict[str, Any]) -> dict[str, str]:
+    """Return, as JSON by their dotted names, the settings of a resolved config that decide what it trains."""
+    return _decisive({name: json.dumps(value, default=str) for name, value, _ in _flatten(config, "", [])})
 
 
 def _decisive(settings: dict[str, str]) -> dict[str, str]:

@@ -16,7 +16,7 @@ from torch import Tensor
 from torchmetrics.functional.image import peak_signal_noise_ratio
 
 from c2r.console import say
-from c2r.data.batches import Batch, CachedClips, Clips
+from c2r.data.batches import Batch, CachedClips, Clips, ConditionedClips
 from c2r.errors import UserError, hide_secrets
 from c2r.files import STAGING, staged
 from c2r.media.frames import encode_png
@@ -145,6 +145,11 @@ class _Checks(Callback):
         panels = {"real": video[frames], "pseudo-coarse": module.coarse_frames(clip)[0, frames]}
         if conditioner.coarsener:
             self._check_decoding("adapter", conditioner.encoder, conditioner.coarsener.decoder, panels)
+        if not module.init_from:
+            self._check_equals_prior(module, clip)
+
+    def _check_equals_prior(self, module: C2RAdapterModule, clip: ConditionedClips) -> None:
+        conditioner, prior = module.conditioner, module.prior
         for expert in prior.experts:
             inputs = (expert, clip.latents, clip.text, [0])
             plain = module.flow.denoised(*inputs)

@@ -7,7 +7,7 @@ command line is parsed, a private-use character stands for each `$` that is mean
 import json
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,14 @@ class ConfigParser(LightningArgumentParser):
     def parse_string(self, content: str, *arguments: Any, **options: Any) -> Namespace:
         content = re.sub(r"(class_path\W+)c2r\.training\.prior\.", r"\1c2r.mini.prior.", content)
         return super().parse_string(content, *arguments, **options)
+
+
+def as_arguments(settings: Mapping[str, Any]) -> list[str]:
+    """Write settings with dotted names, such as `model.widths`, as a command line."""
+    return [
+        f"--{key}={value if isinstance(value, str | Path) else json.dumps(value, ensure_ascii=False, default=str)}"
+        for key, value in settings.items()
+    ]
 
 
 def protect(arguments: Sequence[str]) -> Iterator[str]:

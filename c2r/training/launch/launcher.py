@@ -15,6 +15,7 @@ from lightning.pytorch.cli import LightningArgumentParser
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from c2r.data.datamodule import ShardDataModule
+from c2r.data.shards import read_index
 from c2r.errors import UserError, causes, faulty_setting, one_line
 from c2r.files import claimed
 from c2r.runtime.precision import best_device, has_fast_bf16
@@ -23,6 +24,7 @@ from c2r.training.callbacks.progress import PredictionWriter, StepProgress
 from c2r.training.checkpoints.callback import TimedCheckpoint
 from c2r.training.checkpoints.files import checked_checkpoint
 from c2r.training.checkpoints.identity import RunIdentity
+from c2r.training.launch import from_export
 from c2r.training.launch.config_text import ConfigParser, protect, restore, storable
 from c2r.training.launch.run_folder import RunTrainer, SaveConfig
 from c2r.training.lightning_internals import BaseCLI, CompilerError, prefer_integers
@@ -38,12 +40,18 @@ class Launcher(BaseCLI):
 
     trainer: RunTrainer
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
+    def __init__(self, *arguments: Any, args: list[str], **options: Any) -> None:
+        self.command = args[0]
         with ExitStack() as self.resources:
-            super().__init__(*arguments, **options)
+            super().__init__(*arguments, args=args, **options)
+
+    def subcommands(self) -> dict[str, set[str]]:  # type: ignore[override]
+        """Declare only the command that runs. Building the other three's parsers would take a third of parsing."""
+        return {self.command: super().subcommands()[self.command]}
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_lightning_class_args(TimedCheckpoint, "checkpoint")
+        parser.epilog = from_export.HELP
         prefer_integers(parser)
 
     @property
@@ -87,12 +95,15 @@ class Launcher(BaseCLI):
             self.trainer_defaults["callbacks"].append(StepProgress())
 
     def instantiate_classes(self) -> None:
-        """Name the device, and choose the precision for it, before any weight is loaded."""
+        """Name the device, and choose the precision for it and a bridge's looks, before any weight is loaded."""
         trainer = self.settings.trainer
         if trainer.accelerator in ("auto", *_DEVICES):
             device = best_device() if trainer.accelerator == "auto" else best_device(_DEVICES[trainer.accelerator])
             trainer.accelerator = device.type
             trainer.precision = trainer.precision or ("bf16-mixed" if has_fast_bf16(device) else "32-true")
+        model, data = self.settings.model.get("init_args", {}), self.settings.data.get("init_args", {})
+        if "looks" in model and model.looks is None:  # a bridge's heads are built before it meets its data
+            model.looks = data.looks = data.looks or read_index(data.path, "pairs")["looks"]
         super().instantiate_classes()
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
@@ -177,7 +188,7 @@ def launch(arguments: Sequence[str], launcher: type[Launcher] = Launcher) -> Lau
                 auto_configure_optimizers=False,
                 parser_class=ConfigParser,
                 parser_kwargs=parser,
-                args=list(arguments),
+                args=from_export.expand_from(arguments),
             )
     except SystemExit as stop:
         if isinstance(stop.__context__, KeyboardInterrupt):  # which Lightning turns into a silent failure
@@ -185,7 +196,8 @@ def launch(arguments: Sequence[str], launcher: type[Launcher] = Launcher) -> Lau
         raise
     except ArgumentError as error:
         is_bare = "arguments are required" in str(error) and len(arguments) == 1
-        raise UserError(NO_CONFIG if is_bare else restore(faulty_setting(error))) from error
+        fault = restore(faulty_setting(error))
+        raise UserError(NO_CONFIG if is_bare else from_export.explained(fault, arguments)) from error
     except torch.OutOfMemoryError as error:
         raise UserError(
             "The GPU ran out of memory; lower `data.batch_size`, or stack configs/cluster/fsdp.yaml. "
