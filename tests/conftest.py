@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 import torch
 from hypothesis import settings
@@ -11,6 +13,15 @@ from tests.hub import hub  # noqa: F401  (a fixture)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.collect()
+    gc.freeze()  # or each full collection would scan every imported library, for half a second
+
+
+def pytest_unconfigure():
+    gc.unfreeze()  # triton reports frozen objects as leaks
 
 
 def pytest_runtest_setup(item):

@@ -1,6 +1,7 @@
 """Run c2r in real processes, and callbacks that report from inside them."""
 
 import contextlib
+import gc
 import json
 import multiprocessing
 import os
@@ -24,7 +25,10 @@ from c2r.runtime.blocks import blocks_of
 ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(shipped(".")), "HF_HUB_OFFLINE": "1"}
 FORKSERVER = multiprocessing.get_context("forkserver")
 FORKSERVER.set_forkserver_preload(
-    ["c2r.prepare.recipes.clips", "c2r.training.launch.check", "torch.distributed.fsdp", __name__]
+    [
+        *("c2r.generation.pipeline", "c2r.prepare.recipes.clips", "c2r.priors.wan.source", "c2r.training.launch.check"),
+        *("torch.distributed.fsdp", "torch.utils.tensorboard", "tests.tiny", __name__),  # `tiny` has the model classes
+    ]
 )
 
 
@@ -56,10 +60,13 @@ def run(arguments, status=0, **variables):
     return output
 
 
-def fork(arguments, num_ranks=1, status=0):
-    """Run a command on ranks that are forked from a process which has done the imports, saving seconds on each."""
+def fork(arguments, num_ranks=1, status=0, as_nodes=False):
+    """Run a command on ranks that are forked from a process which has done the imports, saving seconds on each.
+
+    With `as_nodes`, each rank has the variables that torchrun gives the one process of a node.
+    """
     with tempfile.NamedTemporaryFile("r") as log:
-        leader = FORKSERVER.Process(target=_lead, args=(arguments, num_ranks, log.name))
+        leader = FORKSERVER.Process(target=_lead, args=(arguments, num_ranks, as_nodes, log.name))
         leader.start()
         leader.join(240)
         with contextlib.suppress(ProcessLookupError):
@@ -69,15 +76,19 @@ def fork(arguments, num_ranks=1, status=0):
     return output
 
 
-def _lead(arguments, num_ranks, log):
+def _lead(arguments, num_ranks, as_nodes, log):
     """Be rank 0 of a process group of its own, with the variables that a cluster's launcher sets."""
     os.setsid()
+    gc.freeze()  # a collection would touch, and so copy, every page of the imported libraries
     os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), 2)
     os.dup2(2, 1)
     multiprocessing.set_start_method("fork", force=True)  # or `os._exit` would leave a semaphore to be warned of
     port = free_port()
     rank = next((rank for rank in range(1, num_ranks) if not os.fork()), 0)
     os.environ.update(ENVIRONMENT, LOCAL_RANK=str(rank), MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
+    if as_nodes:
+        os.environ.update(dict.fromkeys(["RANK", "GROUP_RANK"], str(rank)), WORLD_SIZE=str(num_ranks))
+        os.environ.update(LOCAL_RANK="0", LOCAL_WORLD_SIZE="1", TORCHELASTIC_RUN_ID="none")
     torch.set_num_threads(1)
     try:
         status = main(arguments)

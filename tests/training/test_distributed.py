@@ -74,15 +74,19 @@ def test_two_processes_end_with_the_weights_of_one(paper, alone, tmp_path, name,
         assert len({path.read_bytes() for path in bundled}) == 1
 
 
-@pytest.mark.parametrize(("name", "layout"), [("bridge", "ddp"), ("adapter", "fsdp")])
-def test_two_nodes_under_torchrun_end_with_the_weights_of_one(paper, alone, tmp_path, name, layout):
+def test_two_nodes_under_torchrun_end_with_the_weights_of_one(paper, alone, tmp_path):
     torchrun = ["-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1", "--master-addr=127.0.0.1"]
     torchrun.append(f"--master-port={processes.free_port()}")
-    arguments = job(name, paper, tmp_path, layout, trainer__num_nodes=2)
+    arguments = job("adapter", paper, tmp_path, "fsdp", trainer__num_nodes=2)
     nodes = [processes.start(*torchrun, f"--node-rank={rank}", "-m", "c2r", *arguments) for rank in (0, 1)]
     for status, output in [processes.finish(node) for node in nodes]:
         assert status == 0, output
-    assert_same_run(tmp_path, alone(name))
+    assert_same_run(tmp_path, alone("adapter"))
+
+
+def test_so_do_two_nodes_under_ddp(paper, alone, tmp_path):
+    processes.fork(job("bridge", paper, tmp_path, "ddp", trainer__num_nodes=2), 2, as_nodes=True)
+    assert_same_run(tmp_path, alone("bridge"))
 
 
 @pytest.mark.parametrize("workers", [0, 2])

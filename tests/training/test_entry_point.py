@@ -1,8 +1,7 @@
 """Every shipped config, through the installed `lightning` command, on tiny shards and with no download."""
 
 import inspect
-import os
-import subprocess
+import json
 import sys
 from fractions import Fraction
 from pathlib import Path
@@ -17,13 +16,22 @@ from c2r.evaluation.reports.curves import read_curves
 from c2r.files import shipped
 from c2r.media.reader import probe
 from c2r.training.launch.launcher import read_settings
-from tests import tiny
+from tests import processes, tiny
 
 NAMES = ["decoder", "bridge", "prior", "adapter"]
 CONFIGS = {
     kind: sorted(path.stem for path in shipped(f"configs/{kind}").glob("*.yaml"))
     for kind in [*NAMES, "cluster", "overlays"]
 }
+RUN_EACH = """
+import json, runpy, sys
+script, commands = sys.argv[1:]
+for sys.argv[1:] in json.loads(commands):
+    try:
+        runpy.run_path(script, run_name="__main__")
+    except SystemExit as stop:
+        assert stop.code == 0
+"""
 
 
 def checkpoint(root, name):
@@ -31,27 +39,24 @@ def checkpoint(root, name):
 
 
 @pytest.mark.smoke
-@pytest.mark.parametrize("name", NAMES)
-def test_lightning_fit(trained, tmp_path, name):
-    arguments = tiny.command("fit", name, trained, tmp_path)
-    environment = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "no-models")}
-    result = subprocess.run(
-        [Path(sys.executable).with_name("lightning"), *arguments],
-        env=environment,
-        capture_output=True,
-        text=True,
-    )
-    assert result.returncode == 0, result.stderr
-    assert list((tmp_path / "export").rglob("*.safetensors"))
-    curves = read_curves(tmp_path / "logs" / name)
-    assert list(curves["train/loss"]) == [1, 2, 3, 4]
-    assert list(curves["val/loss"]) == [2, 4]
+def test_lightning_fit(trained, tmp_path):
+    """One process runs the installed script for each config, since its imports take longer than the training."""
+    commands = json.dumps([tiny.command("fit", name, trained, tmp_path / name) for name in NAMES])
+    script = Path(sys.executable).with_name("lightning")
+    status, output = processes.finish(processes.start("-c", RUN_EACH, script, commands, HF_HOME=str(tmp_path / "none")))
+    assert status == 0, output
+    for name in NAMES:
+        assert list((tmp_path / name / "export").rglob("*.safetensors"))
+        curves = read_curves(tmp_path / name / "logs" / name)
+        assert list(curves["train/loss"]) == [1, 2, 3, 4]
+        assert list(curves["val/loss"]) == [2, 4]
 
 
 @pytest.mark.smoke
 @pytest.mark.parametrize(("name", "scale"), [(n, scale) for n in NAMES for scale in CONFIGS[n] if scale != "mini"])
 def test_the_large_configs_train_with_only_their_sizes_shrunk(paper, tmp_path, name, scale):
-    assert main(tiny.command("fit", name, paper, tmp_path, scale, trainer__max_steps=2)) == 0
+    few = {"trainer__max_steps": 2, "data__batch_size": 1, "data__global_batch_size": 1}  # many CPUs emulate bf16
+    assert main(tiny.command("fit", name, paper, tmp_path, scale, **few)) == 0
     curves = read_curves(tmp_path / "logs" / name)
     assert list(curves["train/loss"]) == [1, 2] and list(curves["val/loss"]) == [2]
     assert all(norm > 0 for norm in curves["optimizer/gradient_norm"].values())
@@ -68,9 +73,10 @@ def test_every_overlay_stacks_on_the_papers_config_and_changes_it(overlay):
 
 
 def test_the_papers_bridge_trains_with_a_decoder_of_ones_own(paper, tmp_path):
-    assert main(tiny.command("fit", "decoder", paper, tmp_path / "own", "dinov3")) == 0
+    short = {"trainer__max_steps": 1, "trainer__precision": "32-true"}
+    assert main(tiny.command("fit", "decoder", paper, tmp_path / "own", "dinov3", **short)) == 0
     own = {"model__decoder__source": None, "model__decoder__encoder": None, "model__decoder": tmp_path / "own/export"}
-    assert main(tiny.command("fit", "bridge", paper, tmp_path, "paper", trainer__max_steps=1, **own)) == 0
+    assert main(tiny.command("fit", "bridge", paper, tmp_path, "paper", **short | own)) == 0
     assert "RAEv2" not in (tmp_path / "export/c2r.json").read_text()
 
 
@@ -78,6 +84,7 @@ def test_the_papers_bridge_trains_with_a_decoder_of_ones_own(paper, tmp_path):
 def test_activation_checkpointing_does_not_change_the_result(paper, tmp_path, name):
     for is_on in (True, False):
         options = {"model__runtime__activation_checkpointing": is_on, "trainer__precision": "32-true"}
+        options |= {"data__global_batch_size": 2, "trainer__limit_val_batches": 0}
         assert main(tiny.command("fit", name, paper, tmp_path / str(is_on), "paper", **options)) == 0
     torch.testing.assert_close(*map(load_file, tmp_path.glob("*/export/weights.safetensors")), rtol=0, atol=1e-5)
 
