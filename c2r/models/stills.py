@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -13,6 +12,7 @@ from torch import Tensor, nn
 from c2r.models.layers import ZeroMLP
 from c2r.priors.base import PriorShape
 from c2r.priors.stills import ABSENT
+from c2r.runtime.blocks import mix_in
 
 
 @dataclass
@@ -40,7 +40,7 @@ class StillSettings:
 
 
 class LowRank(nn.Module):
-    """One LoRA pair, as a forward hook. Its weights stay with the adapters, outside the frozen and sharded prior."""
+    """One LoRA pair. Its weights stay with the adapters, outside the frozen and sharded prior."""
 
     def __init__(self, width: int, rank: int) -> None:
         super().__init__()
@@ -48,11 +48,18 @@ class LowRank(nn.Module):
         nn.init.zeros_(self.out.weight)
         self.is_on = True
 
-    def forward(self, _layer: Any, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
-        if not self.is_on:
-            return output
-        x = inputs[0].to(output.dtype)
-        return output + F.linear(F.linear(x, self.down.weight.to(x.dtype)), self.out.weight.to(x.dtype))
+    def forward(self, x: Tensor) -> Tensor:
+        return F.linear(F.linear(x, self.down.weight.to(x.dtype)), self.out.weight.to(x.dtype))
+
+
+class _WithLowRank(nn.Module):
+    """A mixin for a projection."""
+
+    stills_lora: LowRank
+
+    def forward(self, x: Tensor) -> Tensor:
+        output = super().forward(x)
+        return output + self.stills_lora(x.to(output.dtype)) if self.stills_lora.is_on else output
 
 
 @contextmanager
@@ -85,4 +92,4 @@ class StillAdapter(nn.Module):
     def attach(self, projections: Sequence[nn.Module]) -> None:
         """Add the LoRA for good, since activation checkpointing runs a block again after its pass has ended."""
         for projection, pair in zip(projections, self.lora, strict=True):
-            projection.register_forward_hook(pair.forward)
+            mix_in(projection, _WithLowRank, stills_lora=pair)

@@ -7,6 +7,7 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download
 
 from c2r.errors import UserError
+from c2r.runtime.hub import announce_download
 from c2r.runtime.pretrained import loading
 
 EXPERT_NAMES = ("high_noise", "low_noise")
@@ -75,4 +76,5 @@ class Lora:
         if len(path.parts) < 3 or Path(path.parts[0]).exists():
             raise UserError(f"{path} does not exist; give a LoRA's file, or owner/repository/file on the hub.")
         with loading(repository := "/".join(path.parts[:2])):
-            return Path(hf_hub_download(repository, "/".join(path.parts[2:])))
+            announce_download(repository, [name := "/".join(path.parts[2:])])
+            return Path(hf_hub_download(repository, name))

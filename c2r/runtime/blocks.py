@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -22,6 +22,21 @@ def blocks_of(network: nn.Module) -> list[nn.Module]:
         for child in network.children()
         for block in (child if isinstance(child, nn.ModuleList) else blocks_of(child))
     ]
+
+
+def mix_in(layer: nn.Module, mixin: type, **attributes: Any) -> None:
+    """Give a layer the mixin's `forward`, and plain attributes for it, which do not become submodules.
+
+    Blocks that are changed this way share one compiled graph. With hooks or patched methods, each would need its own.
+    """
+    if not isinstance(layer, mixin):
+        layer.__class__ = _subclass(mixin, type(layer))
+    vars(layer).update(attributes)
+
+
+@cache
+def _subclass(mixin: type, base: type) -> type:
+    return type(base.__name__, (mixin, base), {})
 
 
 def recompute(blocks: Iterable[nn.Module], offload: bool, kept: KeptAttention) -> None:

@@ -197,6 +197,7 @@ def test_the_presets(trained, tmp_path, monkeypatch):
         assert distillation.model.items() - vars(shape).items() <= {("boundary_ratio", 0.875), ("boundary_ratio", 0.9)}
 
     monkeypatch.setitem(DISTILLATIONS, "T2V-A14B", DISTILLATIONS["T2V-A14B"]._replace(model={}))
+    monkeypatch.setattr(sampling, "announce_download", lambda *_: None)
     monkeypatch.setattr(sampling, "hf_hub_download", lambda repository, name: tmp_path / repository / name)
     for lora in DISTILLATIONS["T2V-A14B"].loras:
         write_lora(tmp_path / lora.source, 0)

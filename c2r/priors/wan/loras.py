@@ -1,8 +1,7 @@
 """Wan LoRAs, stacked on the experts, and never loaded in part or to no effect."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +12,7 @@ from torch import Tensor, nn
 from c2r.errors import UserError, one_line
 from c2r.priors.sampling import Lora
 from c2r.priors.wan.lora_files import LoraWeights, read_lora
+from c2r.runtime.blocks import mix_in
 from c2r.runtime.pretrained import loading
 
 
@@ -70,14 +70,19 @@ def _add_differences(expert: Any, differences: Mapping[str, Tensor], scale: floa
         # As a buffer of the layer's parent it moves with the block, and is not cast to fp8 with the layer.
         parent_path, _, layer_name = path.rpartition(".")
         parent, buffer = expert.get_submodule(parent_path), f"{layer_name}_{kind}_difference"
-        if not hasattr(parent, buffer):
-            parent.register_buffer(buffer, torch.zeros_like(difference), persistent=False)
-            layer.forward = partial(_with_difference, layer.forward, kind, parent, buffer)  # type: ignore[method-assign]
-        parent.get_buffer(buffer).add_(difference)
+        parent.register_buffer(buffer, getattr(parent, buffer, 0) + difference, persistent=False)
+        mix_in(layer, _WithDifferences, parent=parent, differences=getattr(layer, "differences", {}) | {kind: buffer})
 
 
-def _with_difference(
-    forward: Callable[[Tensor], Tensor], kind: str, parent: nn.Module, buffer: str, x: Tensor
-) -> Tensor:
-    difference = getattr(parent, buffer).to(x.dtype)
-    return forward(x) + (difference if kind == "bias" else F.linear(x, difference))
+class _WithDifferences(nn.Module):
+    """A mixin for a linear layer. `differences` names the parent's buffers for its `weight` and its `bias`."""
+
+    parent: nn.Module
+    differences: dict[str, str]
+
+    def forward(self, x: Tensor) -> Tensor:
+        output = super().forward(x)
+        for kind, buffer in self.differences.items():
+            difference = getattr(self.parent, buffer).to(x.dtype)
+            output = output + (difference if kind == "bias" else F.linear(x, difference))
+        return output
