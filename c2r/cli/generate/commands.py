@@ -1,12 +1,11 @@
-"""`c2r generate`, `ui` and `coarsen`."""
+"""`c2r generate` and `coarsen`."""
 
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from fractions import Fraction
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from c2r.cli.arguments import add_command, choice, keyframe, positive, size
+from c2r.cli.arguments import add_command, choice, keyframe, size
 from c2r.cli.generate.model_options import add_model_options
 from c2r.errors import UserError
 from c2r.files import claimed
@@ -22,9 +21,6 @@ def add_commands(subparsers: Any) -> None:
     generate = add_command(subparsers, "generate", _generate, "coarse video to photoreal video")
     generate.add_argument("video", type=Path, metavar="VIDEO", help=f"{INPUT}; or a folder of several")
 
-    ui = add_command(subparsers, "ui", _ui, "generate from a web page on this machine")
-    ui.add_argument("--port", type=positive, help="default: the first that is free from 7860")
-
     coarsen = add_command(subparsers, "coarsen", _coarsen, "real video to pseudo-coarse video")
     coarsen.add_argument("video", type=Path, metavar="VIDEO", help=INPUT)
     coarsen.add_argument("--bridge", required=True, metavar="DIR", help="an exported bridge, or its hub id")
@@ -35,8 +31,7 @@ def add_commands(subparsers: Any) -> None:
         command.add_argument("--output", required=True, metavar="PATH", help=OUTPUT)
         command.add_argument("--overwrite", action="store_true", help="replace outputs that exist")
     _add_generation_options(generate)
-    for command in (generate, ui):
-        add_model_options(command)
+    add_model_options(generate)
 
 
 def _add_generation_options(command: ArgumentParser) -> None:
@@ -106,18 +101,6 @@ def _generate(args: Namespace) -> None:
     from c2r.cli.generate.job_runner import generate
 
     generate(args)
-
-
-def _ui(args: Namespace) -> None:
-    if not find_spec("gradio"):
-        raise UserError("The page needs Gradio; run: pip install 'gradio>=6'")
-    if (args.port or 0) > 65535:
-        raise UserError(f"--port is {args.port}; give one up to 65535.")
-
-    from c2r.cli.generate.model_options import load_pipeline
-    from c2r.ui.page import serve
-
-    serve(load_pipeline(args), args.port).block_thread()
 
 
 def _coarsen(args: Namespace) -> None:
