@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
-from c2r.cli import data, evaluate, exports, mini, train
+from c2r.cli import data, evaluate, exports, mini, train, ui
 from c2r.cli.arguments import with_shipped_configs
 from c2r.cli.generate import commands as generate
 from c2r.cli.quiet import quiet_libraries
@@ -47,7 +47,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _CommandParser(prog="c2r", description="Coarse video in, photoreal video out.")
     parser.add_argument("--version", action="version", version=version("c2r"))
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (mini, generate, train, data, exports, evaluate):
+    for module in (mini, generate, ui, train, data, exports, evaluate):
         module.add_commands(subparsers)
     for name, description in TRAINER_COMMANDS.items():
         subparsers.add_parser(name, help=description)

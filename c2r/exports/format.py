@@ -44,8 +44,8 @@ def licences(*names: str) -> dict[str, str]:
     """Name the licence that an export inherits from each of these pretrained models."""
     inherited: dict[str, str] = {}
     for name in names:
-        if Path(name, MANIFEST).is_file():  # a prior of our own passes on what it inherited
-            inherited |= read_export(Path(name), "prior")["licences"]
+        if Path(name, MANIFEST).is_file():  # an export passes on what it inherited
+            inherited |= read_export(Path(name), "prior", "model")["licences"]
         elif export := _export_around(Path(name)):  # and so does a prior or a LoRA that is bundled in a model
             inherited |= read_export(export, "model", "bridge", "decoder", "prior")["licences"]
         else:

@@ -20,6 +20,7 @@ from c2r.planning.workloads import Workload
 from c2r.plugins import load_plugin, plugin_names
 from c2r.runtime.blocks import blocks_of
 from c2r.runtime.memory import weight_bytes
+from c2r.training.few_steps import NO_FSDP
 from c2r.training.strategies import FrozenFSDP, ranks_per_copy
 
 CONTEXT_BYTES = 1e9
@@ -69,9 +70,12 @@ def make_plan(
     model = settings["model"]["init_args"]
     if "looks" in model:
         model = model | {"looks": model["looks"] or data["looks"] or (index and index["looks"])}
+    num_shards = _shards(trainer["strategy"], per_node, num_devices)
+    if num_shards > 1 and (model.get("loras") or model.get("distilled")):
+        raise UserError(NO_FSDP)
     work = load_plugin("workloads", kind)(networks, model, data | {"cached": cached})
     flops = {part: cost.flops * passes * num_devices for part, cost in work.costs.items()}
-    memory = _memory(work, _shards(trainer["strategy"], per_node, num_devices), is_parallel=num_devices > 1)
+    memory = _memory(work, num_shards, is_parallel=num_devices > 1)
     tflops, basis = gpu_rate(tflops)
     gpu_hours = sum(flops.values()) * steps / (tflops * 1e12) / 3600
     step_seconds = sum(flops.values()) / num_devices / (tflops * 1e12)

@@ -16,7 +16,7 @@ from c2r.data.augmentation import ControlAugmentation
 from c2r.data.batches import CachedClips, Clips, ClipStills, ConditionedClips
 from c2r.data.seeds import generator_for, pick_look
 from c2r.errors import UserError
-from c2r.exports.format import read_export
+from c2r.exports.format import licences
 from c2r.exports.model import save_model
 from c2r.media.frames import fit_size
 from c2r.models.adapters import Adapters, AdapterWidths
@@ -122,10 +122,8 @@ class C2RAdapterModule(Trainable[Clips | CachedClips]):
         self.sampling, self.loras = few_step_setup(source, self.sampling, loras or [], distilled)
         self.init_from, self.origin = init_from and Path(init_from), None
         if self.init_from:
-            required_prior = None if allow_other_prior else source.fingerprint
-            self.origin = start_adapters(
-                self.adapters, self.init_from, self.conditioner.encoder.describe(), required_prior
-            )
+            features, weights = self.conditioner.encoder.describe(), None if allow_other_prior else source.fingerprint
+            self.origin = start_adapters(self.adapters, self.init_from, features, weights)
 
     def download(self) -> None:
         self.conditioner.source.download([int(number) for number in self.adapters])
@@ -280,9 +278,7 @@ class C2RAdapterModule(Trainable[Clips | CachedClips]):
         return torch.stack([decode_features(self.conditioner.coarsener.decoder, clip) for clip in batch.control])
 
     def export(self, folder: Path) -> None:
-        inherited = self.conditioner.licences | (
-            read_export(self.init_from, "model")["licences"] if self.init_from else {}
-        )
+        inherited = self.conditioner.licences | (licences(str(self.init_from)) if self.init_from else {})
         save_model(folder, self._model(), self.conditioner.source, inherited, self.bundle_prior, self.loras)
 
     def _model(self) -> ControlledModel:

@@ -47,6 +47,12 @@ class Pretrained:
         """Its terms or, for an export, those that it inherited."""
         return ", ".join(dict.fromkeys(licences(self.name).values()))
 
+    @property
+    def was_fetched(self) -> bool:
+        """Whether the hub has given its file before."""
+        with loading(self.name):
+            return isinstance(try_to_load_from_cache(self.name, self.file), str)
+
 
 def vgg(name: str) -> Pretrained:
     """Name the weights of LPIPS."""
@@ -77,8 +83,13 @@ def used_by_module(model: Mapping[str, Any]) -> Iterator[Pretrained]:
         yield Pretrained(name)
     if name := model.get("prior"):
         yield Pretrained(name, INDEX)
-    for lora in model.get("loras") or ():
-        if not (path := Path(lora["source"])).exists():
+    yield from hub_loras(lora["source"] for lora in model.get("loras") or ())
+
+
+def hub_loras(sources: Iterable[str | Path]) -> Iterator[Pretrained]:
+    """List the LoRAs that are no local files."""
+    for path in map(Path, sources):
+        if not path.exists():
             yield Pretrained("/".join(path.parts[:2]), "/".join(path.parts[2:]))
 
 
@@ -87,19 +98,20 @@ class Downloads:
 
     def __init__(self, models: Iterable[Pretrained]) -> None:
         self.models, cached = list({model.name: model for model in models}.values()), {}
+        self.folder = Path(constants.HF_HUB_CACHE)
         with suppress(CacheNotFound):
-            cached = {repository.repo_id: repository.size_on_disk / 1e9 for repository in scan_cache_dir().repos}
+            cached = {
+                repository.repo_id: repository.size_on_disk / 1e9 for repository in scan_cache_dir(self.folder).repos
+            }
         self.missing: dict[Pretrained, float | None] = {}
         """The gigabytes left of each, if its size is known."""
         for model in self.models:
             if size := GIGABYTES.get(model.name):
                 if cached.get(model.name, 0) < CACHED_SHARE * size:
                     self.missing[model] = size - cached.get(model.name, 0)
-            elif not Path(model.name).exists():
-                with loading(model.name):
-                    if not try_to_load_from_cache(model.name, model.file):
-                        self.missing[model] = None
-        self.folder, self.gigabytes = Path(constants.HF_HUB_CACHE), sum(filter(None, self.missing.values()))
+            elif not (Path(model.name).exists() or model.was_fetched):
+                self.missing[model] = None
+        self.gigabytes = sum(filter(None, self.missing.values()))
 
     def rows(self) -> Iterator[tuple[str, str, str]]:
         """Yield each model's name, download and licence."""
@@ -110,8 +122,9 @@ class Downloads:
 
     def require_access(self) -> None:
         """Try them all at once, and name every one that is refused, since access may take days to be granted."""
-        with ThreadPoolExecutor(max(1, len(self.missing))) as pool:
-            outcomes = {model.name: pool.submit(_fetch_metadata, model) for model in self.missing}
+        untried = [model for model in self.missing if not model.was_fetched]
+        with ThreadPoolExecutor(max(1, len(untried))) as pool:
+            outcomes = {model.name: pool.submit(_fetch_metadata, model) for model in untried}
         if refused := [name for name, outcome in outcomes.items() if outcome.exception()]:
             try:
                 with loading(refused[0]):

@@ -11,7 +11,7 @@ from c2r.files import claimed, clear_leftovers, require_writable
 from c2r.prepare.engine.integrity import require_current
 from c2r.prepare.engine.jobs import say_skipped
 from c2r.prepare.engine.stamps import content_hash, short_hash
-from c2r.workflow.downloads import Downloads
+from c2r.workflow.downloads import Downloads, hub_loras
 from c2r.workflow.estimates import Estimate, aligned, free_gb, require_room, stage_table
 from c2r.workflow.origins import find_origins
 from c2r.workflow.record import RunRecord
@@ -61,7 +61,7 @@ class TrainCommand:
                     f"The scale {scale.name} needs {scale.needs}, and this machine has {hardware}; choose another "
                     "--scale, or lower `needs.gpus` and `needs.gpu_memory_gb` to try it anyway."
                 )
-            # A stage that has begun holds part of its room already.
+            # Only a new run's outputs are counted: a stage that has begun holds an unknown part of its room.
             disk_gb = sum(one.disk_gb for one in estimates.values()) if record.scale is None else 0
             require_room([(self.output, disk_gb), (downloads.folder, downloads.gigabytes)])
             set_aside(self.output, [file for name in outdated for file in REPORT_FILES[name]])
@@ -83,6 +83,7 @@ class TrainCommand:
         print(f"Downloads: {downloads.gigabytes:,.1f} GB, to {room}.", flush=True)
         if not self.dry_run:
             downloads.require_access()
+            Downloads(hub_loras(lora.source for lora in run.published_loras())).require_access()
         return downloads
 
     def _report_requests(self, run: TrainingRun) -> dict[str, dict[str, object]]:

@@ -19,7 +19,10 @@ from c2r.models.encoder import EncoderSpec
 from c2r.planning.networks import Networks
 from c2r.planning.plan import Layout
 from c2r.prepare.engine.config import load_recipe
+from c2r.priors.base import open_prior
+from c2r.priors.sampling import Lora, Sampling
 from c2r.training.checkpoints.identity import decisive_settings
+from c2r.training.few_steps import few_step_setup
 from c2r.training.launch.check import check
 from c2r.training.launch.launcher import read_settings
 from c2r.workflow.downloads import Pretrained, used_by_module, used_by_recipe, vgg
@@ -53,12 +56,8 @@ class TrainingRun(Workspace):
         configs = {kind: files for kind, files in scale.config_files().items() if kind not in inherited}
         super().__init__(output, configs, scale.settings)
         self.footage, self.scale, self.origins, self.renders = footage, scale, origins, renders
-        self.recipes = {
-            kind: DataRecipe(
-                configs[kind], {"input": str(footage), "output": str(self.path(kind))} | self.settings[kind]
-            )
-            for kind in NOUNS
-        }
+        paths = {kind: {"input": str(footage), "output": str(self.path(kind))} for kind in NOUNS}
+        self.recipes = {kind: DataRecipe(configs[kind], paths[kind] | self.settings[kind]) for kind in NOUNS}
         self.looks = self.recipes["pairs"].load().looks
         self.resolved: dict[str, dict[str, Any]] = {}
         """The config of each stage that trains, before its length is fitted to the footage."""
@@ -99,6 +98,16 @@ class TrainingRun(Workspace):
                     f"{self.origins['adapter']} reads blocks {wanted.blocks} of {wanted.name}, and this run's bridge "
                     f"would not; give the --scale that it was trained at, or its own bridge as another --from."
                 )
+
+    def published_loras(self) -> list[Lora]:
+        """Return those that `model.distilled` will add, if any. It reads the prior's configs, so it may need the hub."""
+        model = self._model("adapter")
+        if not model["distilled"]:
+            return []
+        with _naming("adapter"):
+            if "prior" in self.configs:
+                raise UserError("A prior that the run trains has no published distillation; unset `model.distilled`.")
+            return few_step_setup(open_prior(model["prior"]), Sampling(**model["sampling"] or {}), [], True)[1]
 
     def pretrained(self, kind: str) -> Iterator[Pretrained]:
         """List the models that a stage needs, but for those that the run makes."""
@@ -157,16 +166,14 @@ class TrainingRun(Workspace):
         if name in self.surveys:
             return Estimate.of_samples(self.surveys[name].count(), NOUNS[name], cost)
         if name in self.resolved:
-            config = self.resolved[name] | {
-                "trainer": self.resolved[name]["trainer"] | {"max_steps": self.num_steps(name)}
-            }
+            trainer = self.resolved[name]["trainer"] | {"max_steps": self.num_steps(name)}
+            config = self.resolved[name] | {"trainer": trainer}
             is_cached = name == "adapter" and "cache" in self.configs
             cached = load_recipe(self.configs["cache"], self.settings["cache"]).control if is_cached else None
             return Estimate.of_training(config, self.scale.tflops, self.networks, cached)
         if name in ("cache", "report"):
-            return Estimate.of_samples(
-                clips if name == "cache" else min(clips, self.scale.report.num_clips), "clips", cost
-            )
+            count = clips if name == "cache" else min(clips, self.scale.report.num_clips)
+            return Estimate.of_samples(count, "clips", cost)
         return Estimate(f"{len(self.renders.items)} renders" if name == "gap" and self.renders else "a short trial")
 
     def launch(self, kind: str, arguments: Sequence[str]) -> None:

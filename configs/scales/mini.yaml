@@ -2,7 +2,7 @@
 # the footage in minutes, but the model is little more than a filter. docs/training.md explains the keys.
 needs: {gpus: 0}
 memory_gb: 4
-tflops: 0.08  # two cores without bf16
+tflops: 0.06  # what the demo's adapters sustain on two cores without bf16
 
 configs:
   pairs: [data_recipes/pairs.yaml, data_recipes/mini/pairs.yaml]

@@ -3,7 +3,6 @@ import re
 import signal
 import socket
 import subprocess
-from collections import namedtuple
 
 import pytest
 from hypothesis import given
@@ -24,7 +23,6 @@ def test_a_dry_run_needs_no_gpu_and_no_network_and_writes_nothing(root, tmp_path
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("the network was used"))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("c2r.workflow.downloads.scan_cache_dir", lambda: namedtuple("Cache", "repos")([]))
     assert main(["train", str(root / "footage"), "--scale", "Single-GPU", "--dry-run", "clips.num_frames=5"]) == 0
     out = capsys.readouterr().out
     assert re.search(r"dinov3-vitl16\S* +1.2 GB +DINOv3 License; gated", out) and "CC BY-NC 4.0" in out
