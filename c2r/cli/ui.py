@@ -32,6 +32,7 @@ def _ui(args: Namespace) -> None:
 
     from c2r.exports.format import MANIFEST
     from c2r.generation.load_options import LoadOptions
+    from c2r.runtime.precision import best_device
     from c2r.ui.generator import TakeGenerator
     from c2r.ui.server import serving
     from c2r.ui.takes import TakeFolder
@@ -39,8 +40,10 @@ def _ui(args: Namespace) -> None:
 
     trained = sorted(str(manifest.parent) for manifest in Path("runs").glob(f"*/model/{MANIFEST}"))
     models = [args.model or DEFAULT_MODEL, *trained, *PUBLISHED_MODELS]
+    options = LoadOptions(**load_options(args))
+    best_device(options.device)  # names it in the terminal, and not among the first job's warnings
     with TakeFolder(args.takes) as folder:
-        generator = TakeGenerator(folder, models, LoadOptions(**load_options(args)))
+        generator = TakeGenerator(folder, models, options)
         with serving(Workspace(generator, write_example), args.port) as (page, address):
             print(f"Open {address} (Ctrl-C stops it). Takes are kept in {args.takes}.", flush=True)
             page.block_thread()
@@ -51,6 +54,6 @@ def write_example(path: Path) -> str:
     from c2r.media.video import Video
     from c2r.mini.world.scene import Scene, Shot
 
-    shot = Shot(Scene.numbered("test", 1), EXAMPLE_SIZE, EXAMPLE_FRAMES, EXAMPLE_FPS)
+    shot = Shot(Scene.numbered("test", 9), EXAMPLE_SIZE, EXAMPLE_FRAMES, EXAMPLE_FPS)
     Video(shot.blockout("clay"), EXAMPLE_FPS).save(path)
     return "red shapes on grass at noon"

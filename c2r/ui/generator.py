@@ -118,5 +118,5 @@ def _write_previews(take: Take, coarse: CoarseInput) -> None:
     result = OpenVideo(take.output, coarse.rate)
     size, fps = preview_size(result.info.size), result.info.fps
     write_preview(take.folder / PREVIEW, result.frames(None, size), fps, result.sound)
-    write_preview(take.folder / INPUT_PREVIEW, input_frames(coarse, size), fps)
-    write_poster(take.folder / POSTER, result, preview_size(size, SMALL_PIXELS))
+    write_preview(take.folder / INPUT_PREVIEW, input_frames(coarse, preview_size(coarse.video.info.size)), fps)
+    write_poster(take.folder / POSTER, result.frames(None, preview_size(size, SMALL_PIXELS)))

@@ -47,7 +47,7 @@ class Layout:
         with gr.Row():
             self._add("model", gr.Dropdown, "Model", choices=list(models), allow_custom_value=True, scale=3)
             self._text("seeds", "Seeds", "1 2 3 makes three takes", scale=2)
-        self.notice = _html("")
+        self.notice = _html("", elem_id="notice")
         with gr.Row():
             self.generate = gr.Button("Generate", variant="primary", min_width=120)
             self.example = gr.Button("Try the example", min_width=120)
@@ -55,6 +55,7 @@ class Layout:
     def _stills(self) -> None:
         self._files("reference", "Reference: a picture whose look the video takes")
         self._files("keyframes", "Keyframes: pictures that it passes through")
+        self._panel("stills")
         info = "One for each keyframe, in order: first, last, or a number that counts from 0"
         self._text("keyframe_numbers", "Keyframes fall on", "first", info=info)
 
@@ -62,12 +63,13 @@ class Layout:
         self._panel("painter", "painter.js")
         self._files("mask", "Mask: black is free to differ from the shot")
         self._files("keep", "Matte: white or opaque pixels are kept")
+        self._panel("mattes")
         self._text("matte_layer", "EXR layer of the mask or matte")
 
     def _part(self) -> None:
         with gr.Row():
-            self._text("frames", "Frames", "all", info="By the shot's numbers: 1020-1035")
-            self._text("into", "Into take", "none", info="The rest of that take is kept")
+            self._text("frames", "Frames", "all", info="Such as 1020-1035")
+            self._text("into", "Into take", "none", info="Its other frames stay")
 
     def _control(self) -> None:
         self._text("strength", "Strength", MODELS_OWN, info="0 ignores the shot. For plain Wan, it is the noise level")
@@ -84,7 +86,7 @@ class Layout:
         with gr.Row():
             for name, label in {"steps": "Steps", "guidance_scale": "Guidance", "shift": "Shift"}.items():
                 self._text(name, label, MODELS_OWN)
-        self._text("negative_prompt", "Negative", MODELS_OWN, info="What guidance steers away from")
+        self._text("negative_prompt", "Negative prompt", MODELS_OWN, info="What guidance steers away from")
         self._add("hold_colour", gr.Checkbox, "Keep a long shot's colours from drifting")
         info = "FILE[:SCALE], one a line: a path on this machine, or owner/repository/file on the hub"
         self._add("loras", gr.Textbox, "LoRAs", info=info, lines=2)
@@ -97,7 +99,7 @@ class Layout:
             choices = [(format.label, name) for name, format in FORMATS.items()]
             self._add("format", gr.Dropdown, "Format", choices=choices, filterable=False)
             self._text("size", "Generate at", "WxH")
-        self._add("match_input", gr.Checkbox, "Match the shot's size, rate, frame numbers, timecode and sound")
+        self._add("match_input", gr.Checkbox, "Match the shot: its size, rate, frame numbers, timecode and sound")
         self._add("every_frame", gr.Checkbox, "Generate every frame, at the shot's rate")
         self._add("record", gr.Checkbox, "Store the text and settings in the video")
 
@@ -111,8 +113,8 @@ class Layout:
     def _files(self, name: str, label: str) -> None:
         self._add(name, gr.File, label, value=None, file_count="multiple", height=110, elem_classes="upload-field")
 
-    def _panel(self, name: str, script: str) -> None:
-        self.panels[name] = _html("", elem_id=name, js_on_load=(ASSETS / script).read_text("utf-8"))
+    def _panel(self, name: str, script: str | None = None) -> None:
+        self.panels[name] = _html("", elem_id=name, js_on_load=script and (ASSETS / script).read_text("utf-8"))
 
 
 def _html(value: str, **options: Any) -> gr.HTML:

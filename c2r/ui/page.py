@@ -15,7 +15,7 @@ from c2r.ui.settings import FILE_FIELDS
 from c2r.ui.workspace import Tab, Workspace
 
 SECONDS_BETWEEN_REDRAWS = 0.5
-NAME_THE_TAB = "() => sessionStorage.c2rTab ??= crypto.randomUUID()"
+NAME_THE_TAB = "() => [sessionStorage.c2rTab ??= crypto.randomUUID()]"
 """Session storage lasts through a reload, and each tab has its own."""
 
 
@@ -35,7 +35,7 @@ def build_page(workspace: Workspace) -> gr.Blocks:
                 return act(workspace.tab(request.cookies[BROWSER_COOKIE], name), event, *values)
 
             options |= {"queue": False, "show_progress": "hidden", "api_visibility": "private"}
-            return gr.on(trigger, handle, [tab_name, *inputs], list(outputs), **options)
+            return trigger(handle, [tab_name, *inputs], list(outputs), **options)
 
         def form(tab: Tab, *names: str) -> dict[Any, Any]:
             values = {name: getattr(tab.settings, name) for name in names or fields}
@@ -48,7 +48,7 @@ def build_page(workspace: Workspace) -> gr.Blocks:
             return changed | {drawn: " ".join(marks.values())}
 
         def restore(tab: Tab, _: Any) -> dict[Any, Any]:
-            return form(tab) | {timer: gr.Timer(active=True)}
+            return form(tab) | {tab_name: tab.name, timer: gr.Timer(active=True)}
 
         def edit(name: str, tab: Tab, _: Any, value: Any) -> None:
             workspace.edit(tab, **{name: value})
@@ -73,13 +73,13 @@ def build_page(workspace: Workspace) -> gr.Blocks:
             text = workspace.generator.notice(model)
             return str(Markup("<p class='note'>{}</p>").format(text)) if text else ""
 
-        page.load(None, None, tab_name, js=NAME_THE_TAB)
-        on(tab_name.change, restore, outputs=[*fields.values(), timer])
-        on([timer.tick], redraw, [drawn], [*layout.panels.values(), drawn])
-        on([tab_name.change, fields["model"].change], notice, [fields["model"]], [layout.notice])
+        loaded = on(page.load, restore, outputs=[*fields.values(), tab_name, timer], js=NAME_THE_TAB)
+        on(timer.tick, redraw, [drawn], [*layout.panels.values(), drawn])
+        for trigger in (loaded.then, fields["model"].change):
+            on(trigger, notice, [fields["model"]], [layout.notice], trigger_mode="always_last")
         for name, field in fields.items():
-            # The shot is read anew for these two, so not for each letter that is typed.
-            trigger = field.blur if name in ("layer", "fps") else field.change
+            # Uploads are read anew for these three, so not for each letter that is typed.
+            trigger = field.blur if name in ("layer", "matte_layer", "fps") else field.change
             on(trigger, partial(edit, name), [field], trigger_mode="always_last")
         on(layout.generate.click, generate, fields.values())
         on(layout.example.click, try_example, [fields["model"]], fields.values())

@@ -21,7 +21,7 @@ class Panels:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         jinja = jinja2.Environment(loader=jinja2.FileSystemLoader(ASSETS), autoescape=True, trim_blocks=True)
-        jinja.filters["plain"] = lambda message: without_folders(message, workspace.folder.uploads)
+        jinja.filters["plain"] = self._plain
         jinja.filters["clock"] = lambda seconds: str(timedelta(seconds=round(seconds))).removeprefix("0:")
         jinja.globals |= {"INPUT_PREVIEW": INPUT_PREVIEW, "POSTER": POSTER, "PREVIEW": PREVIEW}
         jinja.globals |= {"url": _url, "summary": _summary, "differences": _differences, "shot_name": shot_name}
@@ -35,9 +35,16 @@ class Panels:
             "status": self._macros.status(tab, jobs, active),
             "viewer": self._macros.viewer(tab, shown),
             "gallery": self._macros.gallery(workspace.folder.takes().values(), shown),
+            "stills": self._macros.thumbnails(tab, {"reference": "Reference", "keyframes": "Keyframe"}),
+            "mattes": self._macros.thumbnails(tab, {"mask": "Mask", "keep": "Matte"}),
             "painter": self._macros.painter(tab.input),
         }
         return {name: html.strip() for name, html in panels.items()}
+
+    def _plain(self, message: str) -> str:
+        """Put a message that was written for the command line in the page's terms."""
+        message = message.replace("add --match-input", "tick “Match the shot” under Delivery")
+        return without_folders(message, self.workspace.folder.uploads)
 
 
 def _url(take: Take, name: str) -> str:

@@ -3,7 +3,7 @@
 import io
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -16,14 +16,15 @@ from c2r.media.frames import Frame, Frames, Size, fit_size, resize, size_of
 from c2r.media.rates import format_rate
 from c2r.media.video import OpenVideo
 from c2r.media.writer import write_video
-from c2r.ui.settings import Settings
+from c2r.ui.settings import MATTE_FIELDS, Settings
 from c2r.ui.takes import INPUT_PREVIEW, POSTER
-from c2r.ui.uploads import as_source
+from c2r.ui.uploads import as_source, new_folder
 
 MAX_PIXELS, CRF = 1280 * 720, 18
 UPLOAD_PIXELS, UPLOAD_SECONDS = 854 * 480, 5
 """An upload's preview is made while the user waits, so it is small and short."""
 SMALL_PIXELS, LIVE_FRAMES, LIVE_FRAME_MS = 384 * 216, 8, 150
+MAX_THUMBNAILS = 12
 
 
 @dataclass(frozen=True)
@@ -46,26 +47,40 @@ def write_preview(path: Path, frames: Iterable[Frame], fps: float | Fraction, so
     write_video(path, frames, fps, crf=CRF, sound=sound)
 
 
-def write_poster(path: Path, video: OpenVideo, size: Size) -> None:
+def write_poster(path: Path, frames: Iterator[Frame]) -> None:
     """Write the first frame as a JPEG."""
-    Image.fromarray(next(video.frames(None, size))).save(path, quality=90)
+    Image.fromarray(next(frames)).save(path, quality=90)
 
 
-def preview_upload(settings: Settings, uploads: Path, folder: Path) -> UploadPreview:
+def preview_upload(settings: Settings, uploads: Path) -> UploadPreview:
     """Open the form's shot as generation will, so that its faults show at once."""
     messages: list[str] = []
+    folder = new_folder(uploads)
     with listening(messages.append):
         source = as_source(settings.video, uploads)
         video = OpenVideo(source, settings.rate(), MAX_SECONDS, layer=settings.layer.strip() or None)
         info, size = video.info, preview_size(video.info.size, UPLOAD_PIXELS)
         num_shown = math.ceil(UPLOAD_SECONDS * info.fps)
         write_preview(folder / INPUT_PREVIEW, itertools.islice(video.frames(None, size), num_shown), info.fps)
-        write_poster(folder / POSTER, video, size)
+        write_poster(folder / POSTER, video.frames(None, size))
     rate = "no rate of its own" if video.is_rate_assumed else f"{format_rate(info.fps)} fps"
     description = f"{source.name}, frames {video.numbers[0]}-{video.numbers[-1]}, {info.size[0]}×{info.size[1]}, {rate}"
     if info.count > num_shown:
         description += f"; its first {UPLOAD_SECONDS} seconds are shown"
     return UploadPreview(folder, size, description, messages)
+
+
+def write_thumbnails(settings: Settings, field: str, uploads: Path) -> list[Path]:
+    """Show the stills of a field, or its matte as generation reads it. Return a folder with a poster for each."""
+    files, is_matte = getattr(settings, field), field in MATTE_FIELDS
+    sources = [as_source(files, uploads, settings.matte_layer.strip())] if is_matte and files else files
+    folders = []
+    for source in sources[:MAX_THUMBNAILS]:
+        video = OpenVideo(source, max_seconds=MAX_SECONDS)
+        folders.append(new_folder(uploads))
+        read = video.mattes if is_matte else video.frames
+        write_poster(folders[-1] / POSTER, read(None, preview_size(video.info.size, SMALL_PIXELS)))
+    return folders
 
 
 def animation(frames: Frames) -> bytes:

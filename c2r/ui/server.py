@@ -42,7 +42,9 @@ def serving(workspace: Workspace, port: int | None = None) -> Iterator[tuple[gr.
         page.launch(
             server_name=HOST,
             server_port=port,
-            theme=gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
+            theme=gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["monospace"]).set(
+                body_text_color_subdued="*neutral_500"
+            ),
             css_paths=ASSETS / "page.css",
             allowed_paths=[str(ASSETS)],  # with none, GRADIO_ALLOWED_PATHS would apply
             footer_links=[],

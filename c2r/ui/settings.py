@@ -16,7 +16,8 @@ from c2r.priors.sampling import Lora
 from c2r.ui.uploads import as_source
 
 MAX_SEEDS = 64
-FILE_FIELDS = ("video", "reference", "keyframes", "mask", "keep", "depth")
+STILL_FIELDS, MATTE_FIELDS = ("reference", "keyframes"), ("mask", "keep")
+FILE_FIELDS = ("video", "depth", *STILL_FIELDS, *MATTE_FIELDS)
 LORA_FIELDS = {"loras": None, "high_noise_loras": "high_noise", "low_noise_loras": "low_noise"}
 
 
@@ -81,12 +82,9 @@ class Settings:
     def __post_init__(self) -> None:
         for field in fields(self):  # Gradio gives None for an empty field, and both it and JSON give lists
             value = field.default if (given := getattr(self, field.name)) is None else given
+            if isinstance(value, str):  # half of an emoji, as a paste can leave, could not be sent back
+                value = value.encode(errors="replace").decode()
             object.__setattr__(self, field.name, tuple(map(str, value)) if field.name in FILE_FIELDS else value)
-
-    @property
-    def shot(self) -> tuple[object, ...]:
-        """All that decides which frames are read."""
-        return self.video, self.layer, self.fps
 
     def seed_list(self) -> list[int]:
         """Parse the seeds, each of which makes a take."""
@@ -113,7 +111,7 @@ class Settings:
             raise UserError("The prompt is empty; say what the result should show.")
         if len(self.reference) > 1:
             raise UserError(f"There are {len(self.reference)} references; keep one.")
-        layers = {"reference": "", "depth": "", "mask": self.matte_layer.strip(), "keep": self.matte_layer.strip()}
+        layers = {"reference": "", "depth": ""} | dict.fromkeys(MATTE_FIELDS, self.matte_layer.strip())
         typed: dict[str, Any] = {
             **{name: as_source(files, uploads, layers[name]) for name in layers if (files := getattr(self, name))},
             "negative_prompt": self.negative_prompt.strip() or None,

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import shutil
+import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,6 +23,11 @@ def link(file: Path, folder: Path) -> Path:
     except OSError:
         shutil.copyfile(file, folder / file.name)
     return folder / file.name
+
+
+def new_folder(uploads: Path) -> Path:
+    """Make an empty folder among the uploads."""
+    return Path(tempfile.mkdtemp(dir=uploads))
 
 
 def folder_for(files: Sequence[Path], uploads: Path) -> Path:

@@ -2,9 +2,8 @@
 
 import base64
 import io
-import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,9 +15,10 @@ from PIL import Image, ImageOps
 from c2r.errors import UserError
 from c2r.ui.generator import TakeGenerator
 from c2r.ui.jobs import Job, JobQueue
-from c2r.ui.previews import UploadPreview, preview_upload
-from c2r.ui.settings import Settings
+from c2r.ui.previews import UploadPreview, preview_upload, write_thumbnails
+from c2r.ui.settings import MATTE_FIELDS, STILL_FIELDS, Settings
 from c2r.ui.takes import Take
+from c2r.ui.uploads import new_folder
 
 type Example = Callable[[Path], str]
 """Writes a coarse video at the path, and returns a prompt for it."""
@@ -29,8 +29,10 @@ class Tab:
     """One browser tab. `chosen` holds the number of the take that the user asked to see, and one to compare it with."""
 
     browser: str
+    name: str
     settings: Settings
     input: UploadPreview | None = None
+    thumbnails: dict[str, Sequence[Path]] = field(default_factory=dict)
     jobs: list[Job] = field(default_factory=list)
     chosen: list[int] = field(default_factory=list)
     error: str = ""
@@ -61,7 +63,7 @@ class Workspace:
         self._tabs: dict[tuple[str, str], Tab] = {}
 
     def tab(self, browser: str, name: str) -> Tab:
-        return self._tabs.setdefault((browser, name), Tab(browser, self.defaults))
+        return self._tabs.setdefault((browser, name), Tab(browser, name, self.defaults))
 
     def jobs_of(self, tab: Tab) -> list[Job]:
         """List the browser's active jobs, then those of this tab that have ended."""
@@ -75,24 +77,30 @@ class Workspace:
         return [takes[number] for number in tab.chosen or (jobs[-1].takes[-1:] if jobs else []) if number in takes]
 
     def edit(self, tab: Tab, **values: Any) -> None:
-        """Store what has changed in the form, and preview the shot if it is to be read anew."""
+        """Store what has changed in the form, and preview the uploads that are to be read anew."""
         with tab.lock:
-            before, after = tab.settings, replace(tab.settings, **values)
-            tab.settings = after
-            if after.shot == before.shot:
-                return
-            tab.input, tab.error = None, ""
-            tab.forget_results()
-            if after.video:
+            before, tab.settings = tab.settings, replace(tab.settings, **values)
+            changed = {name for name, value in vars(tab.settings).items() if value != getattr(before, name)}
+            if "matte_layer" in changed:
+                changed |= {*MATTE_FIELDS}
+            is_new_shot, others = changed & {"video", "layer", "fps"}, changed & {*STILL_FIELDS, *MATTE_FIELDS}
+            if is_new_shot:
+                tab.input = None
+                tab.forget_results()
+            if is_new_shot or others:
+                tab.thumbnails = tab.thumbnails | dict.fromkeys(others, ())
                 with tab.reporting():
-                    tab.input = self._preview(tab)
+                    if is_new_shot and tab.settings.video:
+                        tab.input = preview_upload(tab.settings, self.folder.uploads)
+                    for name in sorted(others):
+                        tab.thumbnails[name] = write_thumbnails(tab.settings, name, self.folder.uploads)
 
     def generate(self, tab: Tab) -> None:
         """Queue the form as a job, unless a fault in it shows at once."""
         with tab.lock, tab.reporting():
             tab.forget_results()
             self.generator.options(tab.settings)
-            tab.input = tab.input or self._preview(tab)  # a shot that could not be read is refused again
+            tab.input = tab.input or preview_upload(tab.settings, self.folder.uploads)  # raises its fault again
             if (job := self.queue.submit(tab.browser, tab.settings)) not in tab.jobs:
                 tab.jobs = [*tab.jobs, job]
 
@@ -126,17 +134,11 @@ class Workspace:
             painted = Image.open(io.BytesIO(base64.b64decode(png.partition(",")[2]))).getchannel("A")
             if not painted.getbbox():
                 raise UserError("Nothing is painted yet; drag over the picture first.")
-            path = self._new_folder() / f"painted-{'matte' if name == 'keep' else 'mask'}.png"
+            path = new_folder(self.folder.uploads) / f"painted-{'matte' if name == 'keep' else 'mask'}.png"
             (painted if name == "keep" else ImageOps.invert(painted)).save(path)
             self.edit(tab, **{name: [path]})
 
     @cached_property
     def _example(self) -> tuple[str, str]:
-        video = self._new_folder() / "example.mp4"
+        video = new_folder(self.folder.uploads) / "example.mp4"
         return str(video), self._write_example(video)
-
-    def _preview(self, tab: Tab) -> UploadPreview:
-        return preview_upload(tab.settings, self.folder.uploads, self._new_folder())
-
-    def _new_folder(self) -> Path:
-        return Path(tempfile.mkdtemp(dir=self.folder.uploads))

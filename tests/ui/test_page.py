@@ -94,16 +94,18 @@ def test_from_upload_to_takes_and_back(tab, server, shot, tmp_path):
     upload(tab, shot)
     expect(viewer).to_contain_text("my render.mov, frames 0-8, 48×32, 16 fps")
     expect(viewer.locator("video")).to_have_js_property("videoWidth", 48)
-    tab.get_by_label("Prompt").fill(PROMPT)
+    tab.get_by_label("Prompt", exact=True).fill(PROMPT)
     tab.get_by_label("Seeds").fill("7 8")
     press(tab, "Masks and mattes")
     tab.locator("#painter canvas").click(position={"x": 30, "y": 30})
     press(tab, "Keep what is painted")
     expect(tab.locator("#field-keep")).to_contain_text("painted-matte")
+    expect(tab.locator("#mattes img")).to_have_js_property("naturalWidth", 48)
     press(tab, "Generate")
     expect(viewer).to_contain_text("seed 8")
     expect(viewer.locator(".prompt")).to_have_text(PROMPT)
     expect(viewer.locator("video.leader")).to_have_js_property("videoWidth", 48)
+    expect(viewer.locator("video.follower")).to_have_js_property("paused", False)
     with tab.expect_download() as download:
         viewer.get_by_role("link", name="Download").click()
     number = max(server[0].folder.takes())
@@ -135,12 +137,12 @@ def test_a_job_survives_a_reload_and_another_tabs_cancel(tab, open_tab, server, 
     press(tab, "Cancel")
     expect(status).to_contain_text("Cancelled.")
     with tab.expect_response(lambda response: "my own" in (response.request.post_data or "")):
-        tab.get_by_label("Prompt").fill("my own")
+        tab.get_by_label("Prompt", exact=True).fill("my own")
     tab.get_by_role("button", name="Generate").dblclick()
     expect(status).to_contain_text("Generating, 40%")
     tab.reload()
     expect(status).to_contain_text("Generating, 40%")
-    expect(tab.get_by_label("Prompt")).to_have_value("my own")
+    expect(tab.get_by_label("Prompt", exact=True)).to_have_value("my own")
     expect(tab.locator("#field-video")).to_contain_text("example")
     [job] = queue.active
 
@@ -154,6 +156,7 @@ def test_a_job_survives_a_reload_and_another_tabs_cancel(tab, open_tab, server, 
     gate.set()
     expect(tab.locator("#viewer .prompt")).to_have_text("my own")
     expect(status).to_have_text("")
+    tab.close()
 
 
 def test_a_phone_sees_its_errors_and_not_another_browsers_job(open_tab, server, shot, gate):

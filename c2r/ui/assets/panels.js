@@ -19,10 +19,15 @@ function follow(event) {
 }
 for (const type of ["loadeddata", "play", "pause", "seeked", "timeupdate"]) element.addEventListener(type, follow, true);
 
+// Browsers play only muted videos unasked, and ignore the attribute `muted` on the clones that Gradio inserts.
+element.addEventListener("loadstart", (event) => (event.target.muted = true), true);
+
 // On a phone the panels lie below the form, so what is new in them is scrolled to.
 let seen = new Set();
 new MutationObserver(() => {
   const marked = [...element.querySelectorAll("[data-announce]")];
-  marked.findLast((one) => !seen.has(one.dataset.announce))?.scrollIntoView({ block: "nearest" });
+  const fresh = marked.find((one) => !seen.has(one.dataset.announce));
+  const isTyping = document.activeElement.matches("textarea, input[type=text]");
+  if (fresh && (!isTyping || fresh.matches(".error"))) fresh.scrollIntoView({ block: "nearest" });
   seen = new Set(marked.map((one) => one.dataset.announce));
 }).observe(element, { childList: true, subtree: true, attributeFilter: ["data-announce"] });
