@@ -20,7 +20,7 @@ from c2r.media.video import Video
 from c2r.mini.world.blockouts import BLOCKOUTS, Viewport
 from c2r.mini.world.scene import Scene, Shot
 
-NUM_SCENES, NUM_FRAMES, NUM_REDONE = 12, 33, 10
+NUM_SCENES, NUM_FRAMES, NUM_REDONE = 8, 26, 10
 
 
 def blockout(pipeline: C2RPipeline, split: Split, number: int) -> tuple[Frames, str]:
@@ -37,13 +37,13 @@ def join_ratios(frames: Frames, first: int, last: int) -> list[float]:
 
 
 def measure_joins(pipeline: C2RPipeline, split: Split) -> None:
-    """Redo ten frames with another seed. By hand, they are cut out of another take."""
+    """Redo ten frames with another seed. By hand, they are generated alone and cut in."""
     rows: dict[str, list[list[float]]] = {"the take": [], "by hand": [], "--into": []}
     for number in range(NUM_SCENES):
-        (video, prompt), first = blockout(pipeline, split, number), 8 + number % 6
+        (video, prompt), first = blockout(pipeline, split, number), 6 + number % 6
         last, inside = first + NUM_REDONE - 1, slice(first, first + NUM_REDONE)
-        take, by_hand = pipeline(video, prompt, seed=1).frames, pipeline(video, prompt, seed=2).frames
-        by_hand[:first], by_hand[last + 1 :] = take[:first], take[last + 1 :]
+        take, part = pipeline(video, prompt, seed=1).frames, pipeline(video[inside], prompt, seed=2).frames
+        by_hand = np.concatenate([take[:first], part, take[last + 1 :]])
         redone = pipeline(video, prompt, seed=2, frames=(first, last), into=take).frames
         for row, frames in zip(rows.values(), (take, by_hand, redone), strict=True):
             row.append([*join_ratios(frames, first, last), np.abs(frames[inside] - take[inside].astype(float)).mean()])
@@ -74,7 +74,7 @@ def main(model: str, split: Split = "test") -> None:
     pipeline = C2RPipeline.from_pretrained(model)
     measure_joins(pipeline, split)
     video, prompt = blockout(pipeline, split, 0)
-    for count in (9, 17, NUM_FRAMES):
+    for count in (5, 8, 17):
         measure_takes(model, video[:count], prompt, pipeline.fps)
 
 

@@ -17,6 +17,7 @@ from c2r.generation.windowing.frames import FrameGenerator
 from c2r.generation.windowing.threads import ahead, consume_behind, queue_length
 from c2r.media.delivery import Delivery
 from c2r.media.frames import Frame, Size, blend, fit_size, resize
+from c2r.media.outputs import bit_depth_for, output_path
 from c2r.media.rates import format_rate
 from c2r.media.video import Original, Video
 
@@ -26,8 +27,12 @@ class GeneratedVideo[Pictures: Iterable[Frame]](Video[Pictures]):
     """It is saved by another thread, up to `num_queued` frames behind, so that the model never waits for the codec."""
 
     num_queued: int = 1
+    bit_depth: int = 8
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = True, codec: str | None = None) -> None:
+        if self.bit_depth < bit_depth_for(output_path(path), codec):
+            say_once(f"{path} gets only 8 bits; for all that it can hold, generate with bit_depth=16.")
+
         def write(frames: Iterator[Frame]) -> None:
             Video.save(replace(self, frames=frames), path, overwrite, codec)  # type: ignore[arg-type]
 
@@ -61,8 +66,10 @@ def generate_video(
         frames = progress(frames, "Generating", len(coarse.timeline.generated))
     if coarse.take or coarse.keep:
         frames = _among_kept(frames, coarse, size, options.bit_depth, num_queued)
-    sound = (matched or coarse.video).sound
-    return GeneratedVideo(frames, coarse.rate, sound, record, coarse.paths, delivery, original, num_queued)
+    sound = (coarse.take and coarse.take.sound) or coarse.video.sound
+    return GeneratedVideo(
+        frames, coarse.rate, sound, record, coarse.paths, delivery, original, num_queued, options.bit_depth
+    )
 
 
 def _among_kept(

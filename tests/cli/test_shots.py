@@ -71,7 +71,7 @@ def properties(path):
         picture = stream.cctx.name, stream.frames, stream.average_rate, stream.cctx.width, stream.cctx.height
         picture += stream.sample_aspect_ratio, stream.metadata.get("timecode")
         sound = {(track.cctx.name, track.cctx.layout.nb_channels): b"" for track in container.streams.audio}
-        for packet in container.demux(*container.streams.audio):
+        for packet in container.demux(*container.streams.audio) if sound else ():
             sound[packet.stream.cctx.name, packet.stream.cctx.layout.nb_channels] += bytes(packet)
     return picture, sound
 

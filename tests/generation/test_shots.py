@@ -68,12 +68,12 @@ def test_a_redo_changes_its_frames_and_no_others(ends, bit_depth):
 
 
 def test_a_redo_is_given_the_take_at_both_ends_and_meets_it():
-    redone, method = generate(into=VIDEO, frames=(3, 26), seed=52)
+    redone, method = generate(into=VIDEO, frames=(4, 24), seed=52)
     first, last = method.windows[0], method.windows[-1]
-    assert np.array_equal(first.start, VIDEO[2:3]) and np.array_equal(last.kept[-3:, ..., :3], VIDEO[27:])
+    assert np.array_equal(first.start, VIDEO[1:2]) and np.array_equal(last.kept[-3:, ..., :3], VIDEO[27:])
     assert last.kept[-3:, ..., 3].all() and not last.kept[:-3, ..., 3].any()
     added = (redone.astype(int) - VIDEO).mean((1, 2, 3))
-    assert added.max() > 45 and np.abs(np.diff(added)).max() < 6
+    assert added.max() > 30 and np.abs(np.diff(added)).max() < 5
 
 
 def test_a_take_decides_the_rate_and_the_size():

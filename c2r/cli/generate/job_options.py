@@ -14,27 +14,29 @@ from c2r.generation.options import GenerationOptions
 from c2r.media.outputs import bit_depth_for, is_video_file
 from c2r.media.sequences import is_sequence
 
-PRESET_SETTINGS = ("num_inference_steps", "guidance_scale", "shift")
+SPEED_OPTIONS = {"preset": str, "fp8_compute": bool, "step_cache": float, "tiny_decoder": bool}
+PRESET_SETTINGS = ("num_inference_steps", "guidance_scale", "shift", *SPEED_OPTIONS)
+"""What a `--preset` on the command line decides afresh."""
 
 
 def start_from(record: dict[str, Any], args: Namespace) -> None:
     """Fill in what the command line leaves out from a take's record, and name the files that must be given again."""
     settings = settings_like(record)
-    settings["prompts"] = None if args.table else [settings.pop("prompt")]
-    settings["seeds"] = [settings.pop("seed")]
-    if args.preset:
-        settings = {name: value for name, value in settings.items() if name not in PRESET_SETTINGS}
-    elif isinstance(record.get("preset"), str):
-        settings["preset"] = record["preset"]
-    if is_sequence(args.video) and record.get("input_name") == args.video.name:
-        settings["fps"] = record["input_fps"] if isinstance(record.get("input_fps"), float) else None
+    settings |= {name: record[name] for name, kind in SPEED_OPTIONS.items() if isinstance(record.get(name), kind)}
+    prompt, seed, layer = (settings.pop(name, None) for name in ("prompt", "seed", "layer"))
+    settings["prompts"] = None if prompt is None or args.table else [prompt]
+    settings["seeds"] = None if seed is None else [seed]
+    if record.get("input_name") == args.video.name:
+        fps = record.get("input_fps")
+        settings |= {"layer": layer, "fps": fps if isinstance(fps, float) and is_sequence(args.video) else None}
     if args.model is None:
         settings["model"] = model = str(record.get("model"))
         if model not in PUBLISHED_MODELS and "/" not in model:
             raise UserError(f"{args.like} was made with the model {model!r:.100}; give its folder as --model.")
     args.fp8 = args.fp8 or record.get("fp8") is True
+    decided = PRESET_SETTINGS if args.preset else ()
     for name, value in settings.items():
-        if getattr(args, name) is None:
+        if getattr(args, name) is None and name not in decided:
             setattr(args, name, value)
     if missing := [name for name in FILES if record.get(name) and not getattr(args, name)]:
         say(f"{args.like} was made with files that its record only names: {', '.join(missing)}. Give them again.")

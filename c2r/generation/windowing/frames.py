@@ -1,6 +1,7 @@
 """The path of a generated frame: read, cut into shots and windows, generate each window, join, blend keyframes."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -42,8 +43,11 @@ class FrameGenerator:
         self.on_progress, self.on_preview = on_progress, on_preview
         self.size = _generation_size(method, coarse.video.info.size, options.size)
         self.overlap = Overlap.of(method.window_length, method.frames_per_latent)
-        self.places = coarse.timeline.with_context(max(1, self.overlap.num_pinned), method.frames_per_latent)
+        margin = math.ceil(method.frames_per_latent / 2)
+        self.places = coarse.timeline.with_context(margin + self.overlap.num_pinned, margin + method.frames_per_latent)
         """A redo runs on into the take on both sides, where the frames are kept, so that it is made to meet them."""
+        self.free = coarse.timeline.with_context(margin, margin)
+        """The nearest of those are drawn again. A model jumps where kept frames end, which must not be at a join."""
         self.place = self.places.start
         """That of the next frame to be finished, where the next window starts."""
         self.reference = coarse.reference and read_still(coarse.reference, self.size)
@@ -97,7 +101,7 @@ class FrameGenerator:
         mattes = coarse.mattes(coarse.keep, places, size) if coarse.keep else itertools.repeat(nothing)
         pixels = coarse.frames(coarse.take or coarse.video, places, size)
         for place, frame, matte in zip(places, pixels, mattes, strict=False):
-            yield np.dstack([frame, matte if place in coarse.timeline.generated else ~nothing])
+            yield np.dstack([frame, matte if place in self.free else ~nothing])
 
     def _generate_shot(self, shot: Iterable[Inputs]) -> Iterator[Frame]:
         generator = torch.Generator().manual_seed(self.options.seed)
@@ -122,14 +126,15 @@ class FrameGenerator:
             generated = self.method(window, generator, on_step, self.on_preview)
         except torch.OutOfMemoryError as error:
             raise UserError("The GPU ran out of memory; free some, or add --offload blocks or --fp8.") from error
-        is_only = is_last and start is None
-        return anchor(generated, window.coarse) if anchor and not is_only else generated
+        if anchor is None or (is_last and anchor.first is None):  # a shot of one window has nothing to drift from
+            return generated
+        return anchor(generated, window.coarse)
 
     def _window(self, run: Sequence[Inputs], start: Frames | None) -> Window:
         coarse, places = self.coarse, range(self.place, self.place + len(run))
         frames, kept, depth = (None if part[0] is None else np.stack(part) for part in zip(*run, strict=True))
         assert frames is not None
-        num_before = min(len(run), coarse.timeline.generated.start - self.place)
+        num_before = min(len(run), self.free.start - self.place)
         if start is None and kept is not None and num_before > 0:  # the take leads in, by whole latent frames
             start = kept[: num_before - (num_before - 1) % self.method.frames_per_latent, ..., :3]
         within = {place - self.place: image for place, image in self.keyframes.items() if place in places}

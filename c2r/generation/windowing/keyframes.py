@@ -16,6 +16,7 @@ BLEND_FRAMES = 12
 STEADIED_FRAMES, FLICKER_LEVELS = 4, 48
 """Beside a keyframe, changes that motion does not explain fade in over one latent frame, unless they are larger than
 flicker: those show something new."""
+MIN_STEADIED_REACH = 2 * STEADIED_FRAMES
 
 
 def blend_keyframes(shot: Iterable[Frame], keyframes: Mapping[int, Frame], first: int) -> Iterator[Frame]:
@@ -58,7 +59,7 @@ def _carried(missed: NDArray[np.float32], start: Frame, frames: list[Frame], rea
         sources = _sampled(sources, grid + flow.calc(here, there, None))  # type: ignore[call-overload]
         blended = frame + (1 - distance / (reach + 1)) * _sampled(missed, sources)
         # Nearer to another keyframe, the way to that one would count as flicker.
-        if reach == BLEND_FRAMES and distance <= STEADIED_FRAMES:
+        if reach >= MIN_STEADIED_REACH and distance <= STEADIED_FRAMES:
             change = frame - _sampled(start.astype(np.float32), sources)
             flicker = change * np.exp(-np.square(change / (FLICKER_LEVELS * level_of(frame))).mean(-1, keepdims=True))
             blended -= (1 - distance / (STEADIED_FRAMES + 1)) * flicker
