@@ -18,12 +18,14 @@ from pathlib import Path
 
 from c2r.cli.main import main
 from c2r.cli.quiet import quiet_libraries
+from c2r.media.frames import encode_png
 from c2r.media.writer import write_video
 from tests import tiny
 
 PREPARE = "prepare --input videos --output out val=0 test=0 size=[320,180]"
 ADAPTER = "--config configs/adapter/mini.yaml --model.prior demo/prior --model.bridge demo/bridge --data.path clips"
 ADAPTER += " --model.export_dir null --trainer.default_root_dir out"
+GENERATE = "generate long.mp4 --model demo/model --prompt a"
 SCORE = "--output out --size 96x64 --frames 17"
 COMMANDS = {
     "prepare clips": f"{PREPARE} num_frames=17 captioner=null --config data_recipes/folder.yaml",
@@ -35,8 +37,14 @@ COMMANDS = {
     "check": f"check {ADAPTER}",
     "fit": f"fit {ADAPTER} --trainer.max_steps {{count}}",
     "coarsen": "coarsen long.mp4 --bridge demo/bridge --look clay --output out/a.mp4",
-    "generate": "generate long.mp4 --model demo/model --prompt a --output out/a.mp4",
+    "generate": f"{GENERATE} --output out/a.mp4",
     "generate folder": "generate videos --model demo/model --prompt a --output out",
+    "generate stills": f"{GENERATE} --output out/a.mp4 --reference still.png --keyframe last:still.png",
+    "generate 8 takes": f"{GENERATE} --output out/a.mp4 --seed 1 2 3 4 5 6 7 8",
+    "generate ProRes": f"{GENERATE} --output out/a.mov --match-input --codec prores",
+    "generate EXR": f"{GENERATE} --output out/a.####.exr --match-input",
+    "prepare world": "prepare --config data_recipes/world/clips.yaml --output out val=0 train={count}0",
+    "prepare looks": f"{PREPARE} fps=2 --config data_recipes/pairs.yaml",
     "eval flicker": f"eval flicker --bridge demo/bridge --videos videos {SCORE}",
     "eval gap": "eval gap --bridge demo/bridge --videos videos --renders videos --output out",
     "eval generation": f"eval generation --controls videos --outputs a=videos {SCORE}",
@@ -51,6 +59,7 @@ def write_inputs(folder: Path, demo: Path, count: int) -> None:
         frames = tiny.filmed(PHOTOGRAPHS[number % 4], 32, (320, 180), speed=1 + number // 4)
         write_video(folder / f"videos/{number}.mp4", frames, 16)
     write_video(folder / "long.mp4", tiny.filmed("coffee", 16 * count, (320, 180)), 16)
+    (folder / "still.png").write_bytes(encode_png(tiny.photograph("rocket", (320, 180))))
     (folder / "demo").symlink_to(demo)
     os.chdir(folder)
     recipes = "--config data_recipes/folder.yaml --config data_recipes/mini/clips.yaml"
