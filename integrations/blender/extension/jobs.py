@@ -16,7 +16,7 @@ from .shot import Shot, ShotError
 from .strips import add_take
 
 POLL_SECONDS = 0.2
-OFFLINE = "If a model must be downloaded, allow Online Access in Preferences > System."
+LOADING = "Loading the model"
 
 
 @dataclass
@@ -54,8 +54,8 @@ def advance() -> float | None:
             next(status.steps)
         except StopIteration:
             status.steps = None
-        except (ShotError, OSError, RuntimeError) as error:  # Blender's operators raise RuntimeError
-            status.steps, status.error = None, str(error)
+        except Exception as error:  # any that left the timer would end it, and leave the panel waiting for ever
+            status.steps, status.error = None, str(error) or repr(error)
     for window in bpy.context.window_manager.windows:
         for area in window.screen.areas:
             if area.type == "PROPERTIES":
@@ -79,14 +79,11 @@ def _steps(shot: Shot) -> Generator[None]:
             scratch = Path(name)
             yield from _run("The playblast", shot.prepare_playblast(scratch), scratch, shot)
             if not status.is_cancelled:
-                status.stage, status.done = "Loading the model", 0
-                if not bpy.app.online_access:
-                    status.messages.append(OFFLINE)
-                yield from _run("c2r", shot.generate_command(scratch, output / "frames"), scratch, shot)
+                status.stage, status.done = LOADING, 0
+                yield from _run("c2r", shot.generate_command(scratch, output), scratch, shot)
     finally:
         with suppress(OSError):
             output.rmdir()  # if it is empty
-    status.messages = [message for message in status.messages if message != OFFLINE]
     status.messages.append("Cancelled." if status.is_cancelled else f"Done. The takes are in {output}")
 
 
@@ -129,8 +126,7 @@ def _handle(event: dict[str, Any], shot: Shot) -> None:
             scenes = [scene for scene in bpy.data.scenes if scene.session_uid == shot.scene_uid]
             if not scenes:
                 raise ShotError(f"The scene was deleted. Its take is in {path}")
-            add_take(scenes[0], f"{Path(path).parent.name} seed {shot.seeds[take - 1]}", Path(path), shot.frames[0])
-            bpy.ops.ed.undo_push(message="Add c2r Take")
+            add_take(scenes[0], f"{shot.scene_name} seed {shot.seeds[take - 1]}", Path(path), shot.frames[0])
         case {"event": "message", "text": text}:
             status.messages.append(text)
         case {"event": "error", "text": text} if not status.is_cancelled:

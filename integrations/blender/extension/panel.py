@@ -76,6 +76,8 @@ class Panel(bpy.types.Panel):
             self._paragraph(context, message, "INFO")
         if status.error:
             self._paragraph(context, status.error, "ERROR")
+            if status.stage == jobs.LOADING and not bpy.app.online_access:
+                self._paragraph(context, "To download a model, allow Online Access in Preferences > System.", "INFO")
 
     def _paragraph(self, context: bpy.types.Context, text: str, icon: str) -> None:
         """Labels do not wrap by themselves."""

@@ -28,7 +28,8 @@ def render_frames(scene: bpy.types.Scene, folder: Path, engine: str = "BLENDER_W
         image.color_depth, image.exr_codec = "32", "ZIP"
     else:
         image.file_format, image.color_mode, image.color_depth = "PNG", "RGB", "8"
-    bpy.ops.render.render(animation=True, scene=scene.name)
+    with bpy.context.temp_override(scene=scene):
+        bpy.ops.render.render(animation=True)
 
 
 def render_depth(scene: bpy.types.Scene, folder: Path) -> None:

@@ -38,6 +38,7 @@ def add_take(scene: bpy.types.Scene, name: str, folder: Path, frame_start: int) 
     first, *others = sorted(folder.glob("*.png"))
     channel = max((strip.channel for strip in strips), default=0) + 1
     path = bpy.path.relpath(str(first)) if bpy.data.is_saved else str(first)
-    strip = strips.new_image(name, path, channel, frame_start, fit_method="STRETCH")
+    strip = strips.new_image(name, path, channel, frame_start, fit_method="FIT")
     for frame in others:
         strip.elements.append(frame.name)
+    strip.invalidate_cache("COMPOSITE")  # or the preview goes on showing the take below

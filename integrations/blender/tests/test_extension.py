@@ -9,9 +9,11 @@ import pytest
 
 
 def values(struct):
-    properties = (one for one in struct.bl_rna.properties if one.type not in ("POINTER", "COLLECTION"))
+    properties = (one for one in struct.bl_rna.properties if not (one.is_readonly or one.is_deprecated))
     return {
-        one.identifier: np.array(getattr(struct, one.identifier)).tolist() for one in properties if not one.is_readonly
+        one.identifier: np.array(getattr(struct, one.identifier)).tolist()
+        for one in properties
+        if one.type != "POINTER"
     }
 
 
@@ -25,7 +27,8 @@ def rendered(bpy, scene, frame, path):
     """What F12 shows at a frame, in levels of 255."""
     scene.frame_set(frame)
     scene.render.filepath = str(path)
-    bpy.ops.render.render(write_still=True, scene=scene.name)
+    with bpy.context.temp_override(scene=scene):
+        bpy.ops.render.render(write_still=True)
     image = bpy.data.images.load(str(path))
     return np.reshape(image.pixels, (image.size[1], image.size[0], 4)) * 255
 
@@ -90,10 +93,10 @@ def test_vace_gets_the_z_pass_and_a_second_run_goes_above_the_first(bpy, scene, 
     assert (strip.left_handle, strip.right_handle) == (1001, 1004)
 
     event = json.dumps({"event": "output", "take": 1, "path": "'\"$take\"'"}).replace('\\"', '"')
-    stand_in('for last; do :; done; take="${last#--output=}"', f'cp -r "{folder}" "$take"', f"echo '{event}'")
+    stand_in('for last; do :; done; take="${last#--output=}"', f'cp "{folder}"/*.png "$take"', f"echo '{event}'")
     bpy.ops.c2r.generate()
     assert not wait().error
-    places = [(strip.channel, Path(strip.directory).parts[-2]) for strip in scene.c2r.edit.sequence_editor.strips]
+    places = [(strip.channel, Path(strip.directory).name) for strip in scene.c2r.edit.sequence_editor.strips]
     assert places == [(1, "Scene_001"), (2, "Scene_002")]
 
 
