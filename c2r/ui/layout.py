@@ -20,7 +20,7 @@ class Layout:
         self.fields: dict[str, Any] = {}
         self.panels: dict[str, gr.HTML] = {}
         self._defaults = defaults
-        _html("<h1>c2r</h1><span class='quiet'>Coarse video in, photoreal video out.</span>")
+        _html("<h1>c2r</h1><span class='quiet'>Coarse video in, photoreal video out.</span>", elem_id="title")
         with gr.Row(elem_id="workspace"):
             with gr.Column(elem_id="main"):
                 self._first_view(models)
@@ -42,7 +42,7 @@ class Layout:
                     self._delivery()
 
     def _first_view(self, models: Sequence[str]) -> None:
-        self._files("video", "Shot: a video, an image, or numbered frames")
+        self._files("video", "Shot: a video, an image or frames")
         self._add("prompt", gr.Textbox, "Prompt", placeholder="What the result should show", lines=2)
         with gr.Row():
             self._add("model", gr.Dropdown, "Model", choices=list(models), allow_custom_value=True, scale=3)
@@ -53,16 +53,16 @@ class Layout:
             self.example = gr.Button("Try the example", min_width=120)
 
     def _stills(self) -> None:
-        self._files("reference", "Reference: a picture whose look the video takes")
-        self._files("keyframes", "Keyframes: pictures that it passes through")
+        self._files("reference", "Reference: gives the look")
+        self._files("keyframes", "Keyframes: are passed through")
         self._panel("stills")
         info = "One for each keyframe, in order: first, last, or a number that counts from 0"
         self._text("keyframe_numbers", "Keyframes fall on", "first", info=info)
 
     def _mattes(self) -> None:
         self._panel("painter", "painter.js")
-        self._files("mask", "Mask: black is free to differ from the shot")
-        self._files("keep", "Matte: white or opaque pixels are kept")
+        self._files("mask", "Mask: black is set free")
+        self._files("keep", "Matte: white is kept")
         self._panel("mattes")
         self._text("matte_layer", "EXR layer of the mask or matte")
 
@@ -76,7 +76,7 @@ class Layout:
         for name, label in {"control_start": "Control starts at", "control_end": "Control ends at"}.items():
             self._add(name, gr.Slider, label, minimum=0, maximum=1, step=0.05, info="A share of the steps")
         self._add("control", gr.Radio, "What VACE is shown", choices=[("its default", ""), *CONTROLS])
-        self._files("depth", "Z pass, in place of estimated depth")
+        self._files("depth", "Z pass, for VACE's depth")
         with gr.Row():
             self._text("layer", "Shot's EXR layer", "beauty")
             self._text("fps", "Rate of numbered frames", MODELS_OWN)

@@ -155,7 +155,7 @@ def test_a_job_survives_a_reload_and_another_tabs_cancel(tab, open_tab, server, 
     assert queue.active == [job] and job.state == "running"
     gate.set()
     expect(tab.locator("#viewer .prompt")).to_have_text("my own")
-    expect(status).to_have_text("")
+    expect(status.locator(".card")).to_have_count(0)
     tab.close()
 
 

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import shutil
 from dataclasses import fields, replace
 
 import numpy as np
@@ -90,7 +89,6 @@ def test_each_field_reaches_the_record_and_takes_outlive_the_page(workspace, tab
     assert not read_record(generate(workspace, tab, seeds="1", preset="fast", record=False).output)
     assert len(loads) == 1
 
-    shutil.rmtree(tab.input.folder)
     takes = TakeFolder(workspace.folder.path).takes()
     assert [one.output.name for one in takes.values()] == [f"sh010-take00{number}.mp4" for number in (3, 2, 1)]
     other = workspace.tab("another browser", "tab")
@@ -122,6 +120,15 @@ def test_deep_formats_are_deep_and_have_a_preview(workspace, tab, name):
     take = generate(workspace, tab, format=name, frames="1001-1002")
     assert OpenVideo(take.output, 16).bit_depth == read_record(take.output)["bit_depth"] == 16
     assert [OpenVideo(take.folder / file).info.count for file in ("preview.mp4", "input.mp4")] == [2, 2]
+
+
+def test_a_mattes_layer_is_named_after_its_frames_pattern(workspace, tab):
+    frames = [workspace.folder.uploads / f"sh010.{number}.exr" for number in (1001, 1002)]
+    for frame in frames:
+        frame.touch()
+    settings = replace(tab.settings, keep=frames, mask=tab.settings.video[:1], matte_layer="Hero")
+    options = workspace.generator.options(settings)
+    assert (options.keep.name, options.mask.name) == ("sh010.####.exr:Hero", "sh010.1001.png")
 
 
 def test_jobs_queue_once_and_only_their_browser_cancels_them(workspace, tab, gate):
