@@ -1,5 +1,3 @@
-import gc
-
 import pytest
 
 from c2r.mini.experiments import datasets
@@ -15,6 +13,3 @@ def quick_runs(monkeypatch):
 
     monkeypatch.setattr(datasets, "load_recipe", with_two_validation_scenes)
     monkeypatch.setattr("c2r.evaluation.reports.intervals.NUM_RESAMPLES", 50)
-    gc.freeze()  # each stage ends with a garbage collection, which would scan every imported library
-    yield
-    gc.unfreeze()

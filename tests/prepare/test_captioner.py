@@ -12,6 +12,7 @@ SMALL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 @pytest.mark.hub
 def test_only_clips_without_a_caption_get_the_models(tmp_path, monkeypatch):
     monkeypatch.setattr("c2r.prepare.footage.captioner.MAX_TOKENS", 40)
+    monkeypatch.setattr("c2r.prepare.footage.captioner.NUM_FRAMES", 1)  # each frame takes the model seconds
     for name in ("chelsea", "coffee"):
         write_video(tmp_path / f"in/{name}.mp4", tiny.filmed(name, 2, (320, 214)), 16)
     (tmp_path / "in/coffee.txt").write_text("Mine.")

@@ -65,7 +65,8 @@ def test_stops_if_the_untrained_model_is_not_wan(paper, tmp_path, monkeypatch, r
 
 def test_stops_if_the_step_is_not_finite(paper, tmp_path, monkeypatch, refused):
     monkeypatch.setattr(R2CBridge, "compare", lambda _, features, *__: {"loss": features.sum() * torch.nan})
-    assert "changed no weight" in refused(*tiny.command("check", "bridge", paper, tmp_path, "paper"), ANY_PSNR)
+    arguments = tiny.command("check", "bridge", paper, tmp_path, "paper", trainer__precision="32-true")
+    assert "changed no weight" in refused(*arguments, ANY_PSNR)
 
 
 @pytest.mark.parametrize(

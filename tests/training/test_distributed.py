@@ -14,6 +14,8 @@ from tests import processes, tiny
 
 NUM_STEPS = 5  # of 4 samples, so the 12 clips or 15 pairs run into a second epoch
 RECORD = processes.callback("Record")
+LEAN = "lean-bridge"
+"""The bridge without LPIPS and recomputation, which are two thirds of its time, for tests of stopping and resuming."""
 
 
 def job(name, root, output, layout=None, devices=1, **overrides):
@@ -26,6 +28,8 @@ def job(name, root, output, layout=None, devices=1, **overrides):
         "data__batch_size": 1,
         "checkpoint__every_seconds": 0,
     }
+    if name == LEAN:
+        name, options = "bridge", options | {"model__loss__lpips": 0, "model__runtime__activation_checkpointing": False}
     overlays = [f"cluster/{layout}"] * bool(layout) + ["overlays/stills"] * (name == "adapter")
     return [*tiny.command("fit", name, root, output, "paper", overlays, **options | overrides), RECORD]
 
@@ -85,8 +89,8 @@ def test_two_nodes_under_torchrun_end_with_the_weights_of_one(paper, alone, tmp_
 
 
 def test_so_do_two_nodes_under_ddp(paper, alone, tmp_path):
-    processes.fork(job("bridge", paper, tmp_path, "ddp", trainer__num_nodes=2), 2, as_nodes=True)
-    assert_same_run(tmp_path, alone("bridge"))
+    processes.fork(job(LEAN, paper, tmp_path, "ddp", trainer__num_nodes=2), 2, as_nodes=True)
+    assert_same_run(tmp_path, alone(LEAN))
 
 
 @pytest.mark.parametrize("workers", [0, 2])
@@ -103,19 +107,19 @@ def test_a_killed_job_resumes_when_it_is_run_again(paper, alone, tmp_path, devic
 @pytest.mark.parametrize(("name", "before", "after"), [("SIGUSR1", 2, 1), ("SIGTERM", 1, 2), ("SIGINT", 1, 1)])
 def test_a_schedulers_signal_saves_and_stops_and_other_ranks_go_on(paper, alone, tmp_path, name, before, after):
     """The signal comes between two passes of a step, and the number of passes then changes."""
-    first = job("bridge", paper, tmp_path, "ddp", before, data__num_workers=1, checkpoint__every_seconds=9999)
+    first = job(LEAN, paper, tmp_path, "ddp", before, data__num_workers=1, checkpoint__every_seconds=9999)
     output = processes.fork(
         [*first, processes.callback("Signal", name=name, step=1)], before, 128 + signal.Signals[name]
     )
     assert f"Stopped by {name} after step 1" in output and "Traceback" not in output
     assert not (tmp_path / "export").exists()
-    processes.fork(job("bridge", paper, tmp_path, "ddp", after), after)
+    processes.fork(job(LEAN, paper, tmp_path, "ddp", after), after)
     assert min(processes.seen(tmp_path / "logs", 1)) == 1
-    assert_same_run(tmp_path, alone("bridge"))
+    assert_same_run(tmp_path, alone(LEAN))
 
 
 def test_a_second_ctrl_c_stops_at_once_with_one_line(paper, tmp_path):
-    arguments = job("bridge", paper, tmp_path, data__num_workers=1, checkpoint__every_seconds=9999)
+    arguments = job(LEAN, paper, tmp_path, data__num_workers=1, checkpoint__every_seconds=9999)
     output = processes.fork([*arguments, processes.callback("Signal", name="SIGINT", step=1, twice=True)], status=130)
     assert output.endswith("c2r: interrupted\n") and "Traceback" not in output
     assert not list(tmp_path.rglob("last.ckpt"))
@@ -138,9 +142,9 @@ def test_one_pass_over_the_global_batch_equals_several(paper, alone, tmp_path):
 
 
 def test_a_run_goes_on_from_its_place_with_another_global_batch(paper, alone, tmp_path):
-    checkpoint = shutil.copy(alone("bridge") / "logs/bridge/version_0/last.ckpt", tmp_path)
+    checkpoint = shutil.copy(alone(LEAN) / "logs/bridge/version_0/last.ckpt", tmp_path)
     longer = {"trainer__max_steps": 7, "data__global_batch_size": 2, "ckpt_path": checkpoint}
-    assert main(job("bridge", paper, tmp_path / "on", **longer)) == 0
-    assert main(job("bridge", paper, tmp_path / "whole", trainer__max_steps=6)) == 0
+    assert main(job(LEAN, paper, tmp_path / "on", **longer)) == 0
+    assert main(job(LEAN, paper, tmp_path / "whole", trainer__max_steps=6)) == 0
     on = processes.seen(tmp_path / "on/logs", 0)
     assert sorted(on[5] + on[6]) == processes.seen(tmp_path / "whole/logs", 0)[5]
