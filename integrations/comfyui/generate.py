@@ -15,6 +15,7 @@ import c2r
 from . import inputs
 
 PRESETS = ("default", "paper", "cached", "fast", "lightning", "draft")
+CONTROLS = ("default", "depth", "grey", "rgb")
 PROGRESS_POINTS = 1000
 
 _loaded: dict[tuple[Any, ...], "c2r.C2RPipeline"] = {}
@@ -48,6 +49,7 @@ class C2RGenerate(io.ComfyNode):
                 io.Image.Input("reference", optional=True, tooltip="A picture whose look the video takes."),
                 inputs.prior_input(),
                 io.Boolean.Input("keep_loaded", default=False, advanced=True, tooltip=keep),
+                io.Combo.Input("control", options=list(CONTROLS), tooltip="What a VACE model is shown of the input."),
             ],
             outputs=[io.Image.Output(display_name="images")],
         )
@@ -88,6 +90,7 @@ def _options(
     strength: float,
     start_percent: float,
     end_percent: float,
+    control: str,
     mask: Tensor | None = None,
     reference: Tensor | None = None,
 ) -> dict[str, Any]:
@@ -101,6 +104,7 @@ def _options(
         "guidance_scale": cfg or None,
         "size": inputs.size_from(width, height),
         "strength": None if strength < 0 else strength,
+        "control": control == "default" or control,
         "control_range": (start_percent, end_percent),
         "mask": None if mask is None else inputs.to_frames(mask),
         "reference": None if reference is None else inputs.to_frames(reference),

@@ -13,6 +13,7 @@ from c2r.models.control import apply_control
 from c2r.runtime.tensors import to_tensor, to_unit
 from integrations.comfyui.tests import small_wan
 from tests import tiny
+from tests.generation import published
 
 ONE, TWO, GENERATE = "c2r_one_expert", "c2r_two_experts", "c2r_generate"
 FRAMES = tiny.panning_video(0, 9)
@@ -142,6 +143,15 @@ def test_the_all_in_one_node_gives_the_pipelines_frames(server, models, example)
     frames = np.stack([Image.open(file) for file in files if file.suffix == ".png"])
     options = {"seed": 7, "num_inference_steps": 2, "strength": 0.5, "mask": server.folder / "input/mask.png"}
     assert np.abs(load(models, TWO)(FRAMES, "a red room", **options).frames - frames.astype(int)).max() <= 1
+
+
+def test_it_runs_vace_too(server, models, example):
+    tiny.write_wan(models / "tiny", num_experts=1)
+    published.write_vace(models / "c2r/vace", models / "tiny")
+    workflow = example(GENERATE)
+    workflow.set("C2RGenerate", name="vace", steps=1, width=64, height=32, control="grey")
+    error, [video] = server.run(workflow)
+    assert not error and (probe(video).count, probe(video).size) == (len(FRAMES), tiny.SIZE)
 
 
 def another_latent(workflow):
