@@ -57,7 +57,9 @@ class Pattern:
     @classmethod
     def of_frame(cls, path: Path) -> "Pattern":
         """Return the pattern that a numbered frame belongs to."""
-        return cls(path.with_stem(_LAST_NUMBER.sub(lambda match: match[1] + "#" * len(match[2]) + match[3], path.stem)))
+        match = _LAST_NUMBER.fullmatch(path.stem)
+        assert match
+        return cls(path.with_stem(match[1] + "#" * len(match[2]) + match[3]))
 
     def _beside(self, middle: str, suffix: str) -> Path:
         return self.path.with_name(self.before + middle + self.after + suffix)

@@ -86,7 +86,7 @@ def test_h264_is_what_safari_plays_and_says_that_odd_sides_grow(tmp_path, capsys
     assert "34×20, not 33×19" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("name", ["shot.####.exr", "shot_%04d.png", "folder"])
+@pytest.mark.parametrize("name", ["shot.####.exr", "sh010_v2_%04d.png", "folder"])
 def test_a_sequence_carries_the_rate_shape_timecode_and_sound_of_a_master(tmp_path, name):
     source = write_master(tmp_path / "in.mov")
     matched(OpenVideo(source), 5).save(tmp_path / name)

@@ -11,16 +11,22 @@ _ONE = 1.5 / 255
 
 
 def matte_reader(frames: Iterable[Pixels]) -> Callable[[Pixels], Pixels]:
-    """Look through a matte's RGBA values, and return the function that takes a frame of them to 0 to 1.
+    """Look through a matte's values, and return the function that takes a frame of them to 0 to 1.
 
     The choice is made once: a frame that the object fills, or has left, says nothing of the others.
     """
     peak = 0.0
     for values in frames:
-        if values[..., 3].min() < 1 - _ONE:
-            return lambda values: np.nan_to_num(values[..., 3]).clip(0, 1)
+        if _alpha(values).min() < 1 - _ONE:
+            return _alpha
         peak = max(peak, float(_brightest(values).max()))
+        if peak > _ONE and values.shape[2] == 3:  # a video without alpha need not be read to its end
+            break
     return _brightest if peak > _ONE else lambda values: np.sign(_brightest(values))
+
+
+def _alpha(values: Pixels) -> Pixels:
+    return np.nan_to_num(values[..., 3]).clip(0, 1) if values.shape[2] == 4 else np.ones_like(values[..., 0])
 
 
 def _brightest(values: Pixels) -> Pixels:

@@ -9,7 +9,7 @@ from c2r.media.frames import Size
 
 type Pixels = NDArray[Any]
 type Form = int | Literal["values"]
-"""8 or 16 for displayed RGB of that bit depth. Or "values": float32 RGBA as stored, integers scaled to 0 to 1."""
+"""8 or 16 for displayed RGB of that bit depth. Or "values": float32 RGB or RGBA as stored, integers as 0 to 1."""
 
 
 class PictureFormat(NamedTuple):

@@ -112,7 +112,7 @@ def to_rgb(
 
 
 def frame_values(frame: av.VideoFrame, reformatter: VideoReformatter, orientation: Orientation) -> Light:
-    """Return a picture's RGBA at its own size, with no tone mapping and no background."""
+    """Return a picture's RGB, and its alpha if it has one, at its own size, with no tone mapping and no background."""
     if _is_linear(frame):
         return orientation.apply(with_alpha(_from_floats(frame)))
     rgba = _scaled(frame, (frame.width, frame.height), bit_depth_of(frame), reformatter, keep_alpha=_has_alpha(frame))
@@ -130,8 +130,8 @@ def _scaled(
 
 
 def to_values(pixels: Frame) -> Light:
-    """Scale integers to 0 to 1, as RGBA."""
-    return with_alpha(pixels / np.float32(np.iinfo(pixels.dtype).max))
+    """Scale integers to 0 to 1."""
+    return pixels / np.float32(np.iinfo(pixels.dtype).max)
 
 
 def with_alpha(pixels: Light) -> Light:
