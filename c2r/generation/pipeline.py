@@ -116,4 +116,5 @@ class C2RPipeline:
     def _method(self, coarse: CoarseInput, prompt: str, options: GenerationOptions, sampling: Sampling) -> Method:
         if isinstance(self.model, ControlledModel):
             return C2RMethod(self.model, prompt, options, sampling)
-        return StandaloneMethod(self.model, prompt, options, sampling, coarse.reference and coarse.reference.info.size)
+        reference_size = coarse.reference.info.size if coarse.reference else None
+        return StandaloneMethod(self.model, prompt, options, sampling, reference_size)

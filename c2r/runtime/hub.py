@@ -78,7 +78,7 @@ def _licence_on_card(repository: str) -> str | None:
     """A mirror may serve files and no cards."""
     with suppress(HfHubHTTPError):
         card = model_info(repository).card_data
-        return card and (card.get("license_name") or card.get("license"))
+        return (card.get("license_name") or card.get("license")) if card else None
     return None
 
 

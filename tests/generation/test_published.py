@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from diffusers import WanVACEPipeline, WanVideoToVideoPipeline
+from huggingface_hub import ModelCardData
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -225,7 +226,7 @@ def on_hub(models, hub, monkeypatch):
     hub.files |= {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*.*")}
     hub.files["models/ditto_sim2real.safetensors"] = (models.folder / "editto.safetensors").read_bytes()
     monkeypatch.setattr(downloads, "LARGE_DOWNLOAD", 1000)
-    monkeypatch.setattr(opening, "best_device", lambda: torch.device("cpu"))
+    monkeypatch.setattr(opening, "best_device", lambda _: torch.device("cpu"))
     return hub
 
 
@@ -269,12 +270,15 @@ def test_a_key_of_editto_that_would_be_dropped_is_an_error(models, on_hub):
         C2RPipeline.from_pretrained("editto", prior=str(models.folder / "vace"), device="cpu")
 
 
-def test_a_hub_id_is_opened_by_its_index_and_a_large_one_stops_before_its_weights(on_hub, monkeypatch):
+def test_a_hub_id_is_opened_by_its_index_and_a_large_one_stops_before_its_weights(on_hub, monkeypatch, capsys):
+    hub_card = SimpleNamespace(card_data=ModelCardData(license="mit"))
+    monkeypatch.setattr(downloads, "model_info", lambda _: hub_card)
     with monkeypatch.context() as patch, pytest.raises(UserError, match="me/mini would take hours"):
         patch.setattr(opening, "MAX_CPU_PARAMETERS", 1000)
         C2RPipeline.from_pretrained("me/mini")
     assert not any(name.endswith(".safetensors") for name in on_hub.sent)
     assert C2RPipeline.from_pretrained("me/mini").record["model"] == "me/mini"
+    assert "Licence: mit." in capsys.readouterr().err
 
 
 def test_a_wrong_model_gives_one_line_and_an_index_runs_no_code(models, tmp_path):

@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+import torch
+
 from c2r.console import say_once
 from c2r.errors import UserError
 from c2r.exports.format import MANIFEST, WEIGHTS, locate_export
@@ -149,7 +151,9 @@ def _refuse_prior(model: str | os.PathLike[str], options: "LoadOptions") -> None
 
 
 def _require_gpu(name: str, options: "LoadOptions") -> None:
-    if options.device is None and best_device().type == "cpu":
+    if options.device is not None and torch.cuda.is_available():
+        return
+    if best_device(options.device).type == "cpu" and options.device is None:  # which refuses a GPU that is not there
         raise UserError(
             f"{name} would take hours for each second of video, since there is no usable GPU; use a machine that has "
             "one, or add --device cpu to run it all the same. `c2r demo` trains a small model that suits a CPU."

@@ -87,7 +87,7 @@ class StandaloneMethod(Method):
             kept=on_device(padded(_kept_with_keyframes(window))),
             reference=on_device(self._reference(window)),
         )
-        preview = on_preview and (lambda video: on_preview(to_frames(video[0])))
+        preview = None if on_preview is None else lambda video: on_preview(to_frames(video[0]))
         video = prior.edit(edit, prior.encode_text([self.prompt]), self.sampling, generator, on_step, preview)
         return quantised(video[0, :count], options.bit_depth)
 
