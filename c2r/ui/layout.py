@@ -117,5 +117,5 @@ class Layout:
         self.panels[name] = _html("", elem_id=name, js_on_load=script and (ASSETS / script).read_text("utf-8"))
 
 
-def _html(value: str, **options: Any) -> gr.HTML:
-    return gr.HTML(value, apply_default_css=False, elem_classes="panel-html", **{"js_on_load": None} | options)
+def _html(value: str, elem_id: str, js_on_load: str | None = None) -> gr.HTML:
+    return gr.HTML(value, apply_default_css=False, elem_classes="panel-html", elem_id=elem_id, js_on_load=js_on_load)

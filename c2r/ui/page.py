@@ -29,7 +29,7 @@ def build_page(workspace: Workspace) -> gr.Blocks:
         timer = gr.Timer(SECONDS_BETWEEN_REDRAWS, active=False)
 
         def on(trigger: Any, act: Callable[..., Any], inputs: Any = (), outputs: Any = (), **options: Any) -> Any:
-            """Call `act` with the tab, the event's data and the inputs. Nothing here is slow enough to be queued."""
+            """Call `act` with the tab, the event's data and the inputs. Jobs have a queue of their own."""
 
             def handle(request: gr.Request, event: gr.EventData, name: str, *values: Any) -> Any:
                 return act(workspace.tab(request.cookies[BROWSER_COOKIE], name), event, *values)

@@ -81,7 +81,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         for field in fields(self):  # Gradio gives None for an empty field, and both it and JSON give lists
-            value = field.default if (given := getattr(self, field.name)) is None else given
+            value: Any = field.default if (given := getattr(self, field.name)) is None else given
             if isinstance(value, str):  # half of an emoji, as a paste can leave, could not be sent back
                 value = value.encode(errors="replace").decode()
             object.__setattr__(self, field.name, tuple(map(str, value)) if field.name in FILE_FIELDS else value)
