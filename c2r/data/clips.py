@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,14 +13,16 @@ import torch
 import torch.nn.functional as F
 from jsonargparse.typing import ClosedUnitInterval
 from torch import Tensor
+from torch.utils.data import get_worker_info
 
 from c2r.data.batches import Batch, CachedClips, Clips, ClipStills, ConditionedClips, YuvClips
+from c2r.data.buffers import BufferPool
 from c2r.data.datamodule import ShardDataModule
 from c2r.data.seeds import pick
 from c2r.data.shards import Sample, ShardReader, Split
 from c2r.data.stills import NeighbourReader, keyframe_numbers
 from c2r.data.stream import Examples, Mixed
-from c2r.data.yuv import pack_yuv, yuv_to_rgb
+from c2r.data.yuv import pack_yuv, row_length, yuv_to_rgb
 from c2r.errors import UserError
 from c2r.media.frames import crop, decode_png, encode_png
 from c2r.media.reader import read_frames, read_planes
@@ -92,7 +94,12 @@ class ClipDataModule(ShardDataModule):
                 "train with those, or cache again."
             )
         self.paired_share, self.with_stills = paired_share, False
-        self.paired = None if paired_path is None else ClipDataModule(paired_path, size, num_frames, 1, seed=seed)
+        self.buffers = BufferPool()
+        self.paired = (
+            None if paired_path is None else ClipDataModule(paired_path, size, num_frames, batch_size, seed=seed)
+        )
+        if self.paired:
+            self.paired.buffers = self.buffers
         if self.paired and (self.is_cache or not self.paired.index.get("paired") or self.paired.fps != self.fps):
             raise UserError(
                 f"{paired_path} cannot be mixed with {path}; give paired clips and plain ones, of one rate."
@@ -127,7 +134,9 @@ class ClipDataModule(ShardDataModule):
         """Decode `num_frames` frames, from a random start."""
         start = pick(self.index["num_frames"] - self.num_frames + 1, seed, "start")
         frames = (planes.crop(self.size) for planes in self._frame_range(read_planes(sample["mp4"]), start))
-        yuv, caption = pack_yuv(frames, self.num_frames), sample["txt"].decode()
+        is_batch = get_worker_info() and self.batch_size == 1  # which is decoded straight into shared memory
+        out = self.buffers.empty((1, self.num_frames, row_length(self.size)))[0] if is_batch else None
+        yuv, caption = pack_yuv(frames, self.num_frames, out), sample["txt"].decode()
         clip = YuvClips(yuv=yuv[None], caption=[caption], seed=torch.tensor([seed]))
         if self.with_stills:
             numbers, reference = keyframe_numbers(self.num_frames, seed), self._reference(sample, start)
@@ -171,6 +180,12 @@ class ClipDataModule(ShardDataModule):
         if "control" in tensors:
             return clip.convert(ConditionedClips, control=tensors["control"])
         return replace(clip, coarse=self._rgb(sample["mp4"], 0))
+
+    def collate(self, examples: Sequence[Any]) -> Batch:
+        if not (get_worker_info() and isinstance(examples[0], YuvClips)):
+            return super().collate(examples)
+        rest = super().collate([replace(example, yuv=None) for example in examples])
+        return replace(rest, yuv=self.buffers.lend([example.yuv for example in examples]))  # type: ignore[call-arg]
 
     def on_after_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch:
         return batch.convert(Clips, video=self.video(batch.yuv)) if isinstance(batch, YuvClips) else batch

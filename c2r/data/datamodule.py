@@ -129,12 +129,16 @@ class ShardDataModule(LightningDataModule, ABC):
     def predict_dataloader(self) -> DataLoader:
         return self.test_dataloader()
 
+    def collate(self, examples: Sequence[Any]) -> Batch:
+        """Make a batch for the loader to send."""
+        return collate(examples)
+
     def _loader(self, dataset: Dataset) -> DataLoader:
         trainer = self.trainer
         return DataLoader(
             dataset,
             batch_size=self.batch_size,
-            collate_fn=collate,
+            collate_fn=self.collate,
             num_workers=self.num_workers,
             multiprocessing_context=WORKER_START_METHOD if self.num_workers else None,
             pin_memory=trainer is not None and trainer.strategy.root_device.type == "cuda",

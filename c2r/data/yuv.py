@@ -1,5 +1,6 @@
 """A clip on its way to the device: one row for each frame, with its three planes end to end."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -7,18 +8,23 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from c2r.media.frames import Size
+from c2r.media.frames import Size, size_of
 from c2r.media.planes import TO_RGB, Planes, halved
 
 PIXELS_PER_PASS = 2**22
 
 
-def pack_yuv(pictures: Iterable[Planes], count: int) -> Tensor:
+def row_length(size: Size) -> int:
+    """Count the bytes of one frame."""
+    return math.prod(size) + 2 * math.prod(halved(size))
+
+
+def pack_yuv(pictures: Iterable[Planes], count: int, out: Tensor | None = None) -> Tensor:
     """Copy each of `count` pictures as it comes, so that the decoder can use its few buffers again."""
-    rows = None
+    rows = None if out is None else out.numpy()
     for number, planes in enumerate(pictures):
         if rows is None:
-            rows = np.empty((count, sum(plane.size for plane in planes)), np.uint8)
+            rows = np.empty((count, row_length(size_of(planes.y))), np.uint8)
         np.concatenate(planes, axis=None, out=rows[number])
     return torch.from_numpy(rows)
 
