@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from c2r.errors import UserError
 
-MIN_RATE, MAX_RATE = 0.01, 1000
+MIN_RATE, MAX_RATE = Fraction(1, 100), 1000
 _NTSC_RATES = tuple(Fraction(1000 * whole, 1001) for whole in (15, 24, 30, 48, 60, 120))
 _TIMECODE = re.compile(r"(\d\d):(\d\d):(\d\d)([:;.])(\d{2,3})")
 
@@ -17,8 +17,10 @@ def parse_rate(rate: str | float | Fraction) -> Fraction:
         exact = Fraction(text) if "/" in text else exact_rate(float(text.replace(",", ".")))
     except (ValueError, ZeroDivisionError, OverflowError):
         exact = Fraction(0)
-    if not MIN_RATE <= float(min(abs(exact), MAX_RATE + 1)) <= MAX_RATE or exact < 0:
-        raise UserError(f"The frame rate is {text:.40}; give {MIN_RATE} to {MAX_RATE}, as in 24, 23.976 or 24000/1001.")
+    if not MIN_RATE <= exact <= MAX_RATE:
+        raise UserError(
+            f"The frame rate is {text:.40}; give {MIN_RATE:g} to {MAX_RATE}, as in 24, 23.976 or 24000/1001."
+        )
     return exact_rate(exact)
 
 

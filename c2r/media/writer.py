@@ -26,8 +26,14 @@ from c2r.media.planes import PlanarClip, from_pixels, to_bt709
 from c2r.media.rates import exact_rate, timecode_after
 from c2r.media.sequences import Pattern, is_pattern
 
-FAST_TUNING, FAST_CRF_OFFSET = "cabac=0:bframes=0:weightp=0:subme=1:me=dia:partitions=i8x8,i4x4", 1
-"""x264 settings that encode in a third of the time and decode in half, and what they add to `crf` at equal quality."""
+CLIP_TUNING = (
+    "scenecut=0:b-adapt=0:pbratio=1.8:"  # with a constant quantiser, x264 needs no look ahead
+    "me=dia:subme=2:partitions=i8x8,i4x4:psy=0:dct-decimate=0:"
+    "cabac=0:weightp=0:threads=2:sliced-threads=0"  # a fixed number of threads gives every machine the same bytes
+)
+"""x264 settings for training clips: near the size of its `veryfast` preset, and quicker to encode and decode."""
+CLIP_QP_OFFSET, MAX_QP_WITHOUT_BLOCKS = 1, 18
+"""What they add to `crf` for equal quality, and the quantiser up to which deblocking gains under 0.1 dB."""
 _PLAIN = Delivery()
 
 
@@ -111,7 +117,8 @@ def encode_video(
 
 def encode_clip(frames: Iterable[Frame], fps: float, crf: int) -> bytes:
     """Like `encode_video`, at the same quality, for a file that is quick to write and to train on."""
-    return encode_video(frames, fps, crf and crf + FAST_CRF_OFFSET, tuning=FAST_TUNING)
+    qp = crf and crf + CLIP_QP_OFFSET
+    return encode_video(frames, fps, crf, tuning=f"{CLIP_TUNING}:qp={qp}:no-deblock={int(qp <= MAX_QP_WITHOUT_BLOCKS)}")
 
 
 def _h264(crf: int, tuning: str = "") -> Codec:

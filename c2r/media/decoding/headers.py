@@ -26,7 +26,7 @@ class Clock(NamedTuple):
     def of(cls, rate: object, timecode: object) -> "Clock":
         """Keep those of a header's values that make sense."""
         return cls(
-            exact_rate(rate) if isinstance(rate, int | float | Fraction) and MIN_RATE <= rate <= MAX_RATE else None,  # type: ignore[arg-type]
+            exact_rate(rate) if isinstance(rate, int | float | Fraction) and MIN_RATE <= rate <= MAX_RATE else None,
             timecode if isinstance(timecode, str) and split_timecode(timecode) else None,
         )
 
