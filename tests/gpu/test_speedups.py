@@ -16,6 +16,7 @@ from c2r.priors.sampling import Sampling
 from c2r.priors.wan.tiny_decoder import TinyDecoder
 from c2r.runtime.fp8 import why_no_fp8
 from tests import tiny, true_size
+from tests.generation.published import write_vace
 from tests.loras import write_full_lora
 
 pytestmark = pytest.mark.gpu
@@ -79,3 +80,15 @@ def test_the_tiny_decoder_in_bf16_agrees_with_the_cpu(folder):
     save_file({name: weight.contiguous() for name, weight in decoder.state_dict().items()}, folder / "t.safetensors")
     codec = C2RPipeline.from_pretrained(folder / "model", tiny_decoder=folder / "t.safetensors").model.prior.codec
     assert (codec.decode(latents.cuda()).cpu() - decoder(latents)).abs().max() < 2 / 255
+
+
+def test_vace_compiles_and_offloads(tmp_path):
+    tiny.write_wan(tmp_path / "wan")
+    write_vace(tmp_path / "vace", tmp_path / "wan")
+    plain, quick = (
+        C2RPipeline.from_pretrained(tmp_path / "vace", **options)(
+            VIDEO, "a room", control="grey", size=(64, 48), num_inference_steps=3
+        ).frames.astype(int)
+        for options in ({"compile": False}, {"compile": True, "offload": "blocks"})
+    )
+    assert np.abs(quick - plain).mean() < 0.2 * plain.std()
