@@ -24,7 +24,7 @@ class InputCache:
 
     def __init__(self, max_control_bytes: int = MAX_CONTROL_BYTES) -> None:
         self.free_bytes = max_control_bytes
-        self._videos: dict[Hashable, OpenVideo] = {}
+        self._videos: dict[object, OpenVideo] = {}
         self.hashes: dict[OpenVideo, str] = {}
         self._controls: dict[Hashable, tuple[Tensor, Any]] = {}
 

@@ -61,7 +61,8 @@ def generate_video(
             delivery = Delivery(first_number=number, sound_start=first / Fraction(coarse.rate))
         _report_changes(coarse, size, delivery)
     num_queued = queue_length(method.window_length, size)
-    frames = (resize(frame, size) for frame in FrameGenerator(method, coarse, options, on_progress, on_preview))
+    generated = FrameGenerator(method, coarse, options, on_progress, on_preview)
+    frames: Iterator[Frame] = (resize(frame, size) for frame in generated)
     if show_progress:
         frames = progress(frames, "Generating", len(coarse.timeline.generated))
     if coarse.take or coarse.keep:

@@ -32,7 +32,7 @@ def video_record(coarse: CoarseInput, prompt: str, options: GenerationOptions, s
     """Describe one generation, apart from its model."""
 
     def described(video: OpenVideo | None) -> dict[str, Any] | None:
-        return video and {"name": _name_of(video), "hash": _hash_once(video, coarse.cache.hashes)}
+        return {"name": _name_of(video), "hash": _hash_once(video, coarse.cache.hashes)} if video else None
 
     sampled = ("negative_prompt", "num_inference_steps", "guidance_scale", "guidance_scale_2")
     sources = coarse.reference, coarse.keep, coarse.take, coarse.depth

@@ -95,6 +95,18 @@ def test_shared_frames_are_noised_no_further_than_asked(pipeline, level):
     assert torch.equal(mixed[:, :, 1:], noise[:, :, 1:])
 
 
+def test_the_rest_is_generated_to_fit_kept_pixels_and_previews_arrive(pipeline):
+    video, previews = tiny.panning_video(0, 5), []
+    matte = np.zeros_like(video[:1])
+    matte[:, :, :24] = 255
+    free, fitted = (
+        pipeline(video, "a", keep=keep, num_inference_steps=3, on_preview=previews.append).frames
+        for keep in (None, matte)
+    )
+    assert np.array_equal(fitted[:, :, :24], video[:, :, :24]) and (fitted[:, :, 32:] != free[:, :, 32:]).any()
+    assert previews and all(rough.dtype == np.uint8 and rough.shape[3] == 3 for rough in previews)
+
+
 def test_nothing_bleeds_across_a_cut(pipeline):
     first, second = tiny.filmed("astronaut", 7, tiny.SIZE), tiny.filmed("coffee", 9, tiny.SIZE)
     whole = pipeline(np.concatenate([first, second]), "a room", num_inference_steps=2).frames

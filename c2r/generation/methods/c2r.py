@@ -42,7 +42,7 @@ class C2RMethod(Method):
         on_preview: Preview | None = None,
     ) -> Frames:
         has_stills = bool(window.keyframes) or window.reference is not None
-        preview = on_preview and (lambda video: on_preview(to_frames(video[0])))
+        preview = None if on_preview is None else lambda video: on_preview(to_frames(video[0]))
         if self.options.is_controlled or has_stills:
             video = self._sample(window, self.model.adapters.still_settings, generator, on_step, preview)
         else:

@@ -50,7 +50,7 @@ class FrameGenerator:
         """The nearest of those are drawn again. A model jumps where kept frames end, which must not be at a join."""
         self.place = self.places.start
         """That of the next frame to be finished, where the next window starts."""
-        self.reference = coarse.reference and read_still(coarse.reference, self.size)
+        self.reference = read_still(coarse.reference, self.size) if coarse.reference else None
         self.keyframes = {
             coarse.timeline.delivered.start + frame: read_still(still, self.size, options.bit_depth)
             for frame, still in sorted(coarse.keyframes.items())
@@ -64,9 +64,9 @@ class FrameGenerator:
         for shot in self._shots():
             if surveys:
                 self.method.survey((inputs.coarse[..., :3], inputs.depth) for inputs in next(surveys))
-            frames = (
-                blend_keyframes(self._generate_shot(shot), exact, self.place) if exact else self._generate_shot(shot)
-            )
+            frames = self._generate_shot(shot)
+            if exact:
+                frames = blend_keyframes(frames, exact, self.place)
             yield from (frame for place, frame in enumerate(frames, self.place) if place in wanted)
 
     def _frames_to_meet(self) -> dict[int, Frame]:
