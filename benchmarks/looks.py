@@ -30,7 +30,7 @@ from c2r.training.launch.launcher import launch
 
 SIZE = (96, 64)
 NUM_STILLS, STILLS_SEED = 1500, 2
-RECIPES = {"default": "pairs", "filters": "pairs-filters"}
+RECIPES = {"default": "pairs", "filter": "pairs-filters"}
 NUM_TEST_SCENES, NUM_SHOWN, NUM_FRAMES = 54, 5, 9
 STEPS = {"decoder": 250, "bridge": 500, "adapter": 1200}
 
