@@ -1,11 +1,14 @@
-"""How many CPU cores it takes to keep a run's devices fed."""
+"""What loading a sample costs the CPU, from which `c2r plan` counts the cores that keep the devices fed."""
 
 import math
 from collections.abc import Mapping
 from typing import Any
 
-NANOSECONDS_PER_PIXEL = {"pairs": 47.0, "clips": 3.7, "video": 12.0, "features": 10.0}
-"""One core's time to load a stored pixel of each kind of shard, or of a cache by its `control`."""
+NANOSECONDS_PER_PIXEL = {"pairs": 120.0, "clips": 5.8, "video": 18.0, "features": 10.0}
+"""One core's time to load a stored pixel of each kind of shard, or of a cache by its `control`.
+
+The first two were measured at 720p on a busy machine, so they err on the high side. Those of a cache are guesses.
+"""
 
 
 def loader_seconds(data: Mapping[str, Any], index: Mapping[str, Any] | None, cached: str | None) -> float:

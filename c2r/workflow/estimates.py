@@ -1,7 +1,7 @@
 """The plan that `c2r train` prints: each stage's work, time, memory and disk."""
 
 import shutil
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -78,7 +78,7 @@ def free_gb(folder: Path) -> float:
 
 def require_room(needs: Iterable[tuple[Path, float]]) -> None:
     """Refuse folders that will need more gigabytes than their disks have. Folders on one disk count together."""
-    totals: dict[int, float] = Counter()
+    totals: dict[int, float] = defaultdict(float)
     for folder, gigabytes in needs:
         disk = _nearest(folder).stat().st_dev
         totals[disk] += gigabytes

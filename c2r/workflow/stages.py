@@ -13,6 +13,9 @@ from c2r.console import say
 from c2r.errors import UserError
 from c2r.files import STAGING
 
+MIN_SHARE_DONE = 0.05
+"""Less work than this says too little of how long the rest will take."""
+
 type Stage = tuple[Path, Callable[[], None]]
 """An output, and the function that writes it. A stage is done if its output exists."""
 type Stages = dict[str, Stage]
@@ -24,7 +27,7 @@ def run_stages(stages: Stages, effort: Mapping[str, float] | None = None) -> Non
     started, total = time.monotonic(), sum(todo.values())
     for number, (name, (output, make)) in enumerate(stages.items(), 1):
         left, remark = sum(todo.values()), ": already there" if output.exists() else ""
-        if not remark and 0 < left < total:
+        if not remark and 0 < left <= (1 - MIN_SHARE_DONE) * total:
             remark = f" (about {duration((time.monotonic() - started) * left / (total - left))} left in all)"
         say(f"[{number}/{len(stages)}] {name}{remark}")
         if not output.exists():

@@ -71,7 +71,7 @@ class TrainCommand:
         print(f"Open {self.output / 'report.html'}. The model is {run.path('adapter')}; give it to `c2r generate`.")
 
     def _renders(self, scale: Scale) -> VideoSet | None:
-        renders = self.renders and VideoSet(self.renders, scale.report.max_gap_videos)
+        renders = VideoSet(self.renders, scale.report.max_gap_videos) if self.renders else None
         if renders and len(renders.items) < 2:
             raise UserError(f"{self.renders} has only one render; give a folder of several.")
         return renders

@@ -87,7 +87,7 @@ class TrainingRun(Workspace):
 
     def _inherited_encoder(self) -> EncoderSpec | None:
         origin = self.origins.get("adapter")
-        return origin and EncoderSpec.described(read_export(origin, "model")["encoder"])
+        return EncoderSpec.described(read_export(origin, "model")["encoder"]) if origin else None
 
     def _require_same_encoder(self) -> None:
         """The adapters would refuse the bridge's features, but only after it has trained."""
@@ -100,7 +100,7 @@ class TrainingRun(Workspace):
                 )
 
     def published_loras(self) -> list[Lora]:
-        """Return those that `model.distilled` will add, if any. It reads the prior's configs, so it may need the hub."""
+        """Return those that `model.distilled` will add, if any. This reads the prior's configs from the hub."""
         model = self._model("adapter")
         if not model["distilled"]:
             return []

@@ -63,8 +63,9 @@ class Workspace:
 
     def stage(self, kind: str) -> Stage:
         """Return the stage that makes the cache, or trains a kind of model."""
-        special = {"cache": self.cache, "prior": partial(self.fit_prior, self.path("bridge"))}
-        return self.path(kind), special.get(kind, partial(self.fit, kind))
+        if kind == "prior":
+            return self.path(kind), partial(self.fit_prior, self.path("bridge"))
+        return self.path(kind), self.cache if kind == "cache" else partial(self.fit, kind)
 
     def defaults(self, kind: str) -> dict[str, Any]:
         """Return the settings that the run adds to a kind's configs."""

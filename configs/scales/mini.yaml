@@ -33,4 +33,5 @@ decoder: {}
 bridge: {model.num_colours: 0}  # clay is smoothly shaded
 prior: {}
 cache: {}
-adapter: {}
+adapter:
+  model.augmentation: {colour: 0, tone: 0.25, sharpen: 0.8}  # a user's greys are not those of the looks

@@ -29,4 +29,6 @@ clips: {max_samples: 389854}
 decoder: {}
 bridge: {trainer.devices: 8}
 cache: {}
-adapter: {trainer.devices: 8}
+adapter:
+  trainer.devices: 8
+  model.augmentation: {colour: 0, tone: 0.25, sharpen: 0.8}  # a user's greys are not those of the looks

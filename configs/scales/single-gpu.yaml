@@ -29,4 +29,5 @@ clips: {size: [832, 480], num_frames: 49, max_samples: 32000}  # as many as the 
 decoder: {}
 bridge: {}
 cache: {}
-adapter: {}
+adapter:
+  model.augmentation: {colour: 0, tone: 0.25, sharpen: 0.8}  # a user's greys are not those of the looks

@@ -22,7 +22,9 @@ COMMANDS = sorted(set(COMMAND.findall("".join(re.findall(r"^```sh\n(.*?)^```", T
 @pytest.mark.parametrize("command", COMMANDS)
 def test_documented_commands_parse_with_their_configs_and_settings(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    command = re.sub(r" --ckpt_path \S+| --fetch-only", "", command)  # one needs its file, and the other is `check`'s
+    command = re.sub(
+        r" --(ckpt_path|from) \S+| --fetch-only", "", command
+    )  # two need their files, and one is `check`'s
     arguments = with_shipped_configs(shlex.split(command, comments=True))
     if "--model.help" in arguments:
         with pytest.raises(SystemExit, match="0"):

@@ -8,6 +8,7 @@ from torch.utils import flop_counter
 
 from c2r.cli.main import main
 from c2r.files import shipped, write_json
+from c2r.planning.loader import loader_seconds
 from c2r.planning.meter import measure
 from c2r.prepare.engine.config import load_recipe
 from c2r.training.launch.launcher import launch
@@ -41,6 +42,11 @@ def test_the_papers_bridge(plan):
     # The encoder less its last norm, RAEv2's decoder, VGG's trunk with LPIPS's weights, and the unused mask token.
     assert result["frozen_parameters"] == (303_129_600 - 2048) + 415_351_552 + (14_714_688 + 1472) + 1024
     assert [result[key] for key in ("tokens_per_sample", "steps", "global_batch_size")] == [45 * 80, 20_000, 192]
+    estimates = result["estimates"]
+    pairs_a_second = 20_000 * 192 / (3600 * estimates["hours"]) / 3  # on each of three machines
+    assert estimates["cpu_cores"] == pytest.approx(
+        8 + pairs_a_second * loader_seconds({"size": (1280, 720)}, None, None), abs=1
+    )
 
 
 def test_the_papers_adapters(plan):

@@ -1,4 +1,3 @@
-import gc
 import json
 
 import pytest
@@ -6,13 +5,6 @@ import pytest
 from c2r.workflow.estimates import Estimate
 from c2r.workflow.workspace import SHARDS
 from tests import tiny
-
-
-@pytest.fixture(autouse=True)
-def quick_collections():
-    gc.freeze()  # each stage ends with a garbage collection, which would scan every imported library
-    yield
-    gc.unfreeze()
 
 
 @pytest.fixture

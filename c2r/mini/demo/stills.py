@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from c2r.mini.experiments.datasets import SIZE, blockout_look, mean_scores
 from c2r.mini.world.appearance import Appearance
 from c2r.mini.world.measures import Judge
 from c2r.mini.world.scene import Scene, Shot
+from c2r.models.controlled import ControlledModel
 from c2r.runtime.tensors import to_frames, to_tensor
 
 BARE_PROMPT = "shapes"
@@ -36,7 +37,7 @@ def _judged(video: Frames, scene: Scene, frames: range, fps: float) -> dict[str,
 
 
 def _last_window(pipeline: C2RPipeline, num_windows: int) -> range:
-    length = pipeline.model.clip.num_frames
+    length = cast(ControlledModel, pipeline.model).clip.num_frames
     start = (num_windows - 1) * Overlap.of(length, pipeline.model.prior.shape.frames_per_latent).stride(length)
     return range(start, start + length)
 

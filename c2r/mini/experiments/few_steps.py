@@ -74,7 +74,7 @@ class FewStepExperiment(Workspace):
 
     def complete(self) -> None:
         """Run the unfinished stages, and write the tables."""
-        levels = {"model.sampling": self.few_steps}
+        levels: dict[str, Any] = {"model.sampling": self.few_steps}
         loras = {"model.loras": [vars(lora) for lora in distilled_loras(self.loras)]}
         stages: Stages = {"distillation": (self.loras, partial(self.fit, "distillation", export=self.loras))}
         for name, options in {"plain": {}, "levels": levels, "distilled": levels | loras}.items():

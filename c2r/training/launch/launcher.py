@@ -40,10 +40,10 @@ class Launcher(BaseCLI):
 
     trainer: RunTrainer
 
-    def __init__(self, *arguments: Any, args: list[str], **options: Any) -> None:
-        self.command = args[0]
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        self.command = options["args"][0]
         with ExitStack() as self.resources:
-            super().__init__(*arguments, args=args, **options)
+            super().__init__(*arguments, **options)
 
     def subcommands(self) -> dict[str, set[str]]:  # type: ignore[override]
         """Declare only the command that runs. Building the other three's parsers would take a third of parsing."""
