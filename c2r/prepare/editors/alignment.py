@@ -82,7 +82,7 @@ class AlignmentFilter:
 def measure(real: Frame, twin: Frame) -> Alignment:
     """Compare two images of one size."""
     size = fit_size(size_of(real), NUM_PIXELS, 1)
-    first, second = (cv2.GaussianBlur(resize(image, size).astype(np.float32), (0, 0), BLUR) for image in (real, twin))
+    first, second = (_blurred(resize(image, size), BLUR) for image in (real, twin))
     directions = _directions(first, 1)
     zoom, shift, significance = _best_match(_details(directions), _details(_directions(second, 12)))
     second = _undo(second, zoom, shift)
@@ -115,7 +115,7 @@ def _best_match(real: Field, twin: Field) -> tuple[float, tuple[int, int], float
     shape = [cv2.getOptimalDFTSize(side + reach) for side in real.shape]
     spectrum, peaks = fft.fft2(real, shape).conj(), {}
     for zoom in ZOOMS:
-        unzoomed = _undo(_planes(twin), zoom, (0, 0)).view(np.complex64)[..., 0]
+        unzoomed = _field(_undo(_planes(twin), zoom, (0, 0)))
         scores = fft.ifft2(fft.fft2(unzoomed, shape) * spectrum).real * zoom
         near = np.roll(scores, (reach, reach), (0, 1))[: 2 * reach + 1, : 2 * reach + 1]
         row, column = np.unravel_index(near.argmax(), near.shape)
@@ -135,7 +135,7 @@ def _directions(smooth: Planes, faint: float) -> Field:
 
 
 def _details(field: Field) -> Field:
-    return field - cv2.GaussianBlur(_planes(field), (0, 0), SURROUND).view(np.complex64)[..., 0]
+    return field - _field(_blurred(_planes(field), SURROUND))
 
 
 def _colour_errors(real: Planes, twin: Planes) -> Planes:
@@ -148,7 +148,16 @@ def _colour_errors(real: Planes, twin: Planes) -> Planes:
 def _ninths(plane: Planes) -> Planes:
     """Average over every window of a third of the width and the height."""
     rows, columns = (side // 3 for side in plane.shape)
-    return np.asarray(cv2.blur(plane, (columns, rows)))[rows // 2 : -(rows // 2), columns // 2 : -(columns // 2)]
+    means = np.asarray(cv2.blur(plane, (columns, rows)), np.float32)
+    return means[rows // 2 : -(rows // 2), columns // 2 : -(columns // 2)]
+
+
+def _blurred(image: Frame | Planes, deviation: float) -> Planes:
+    return np.asarray(cv2.GaussianBlur(image.astype(np.float32), (0, 0), deviation), np.float32)
+
+
+def _field(planes: Planes) -> Field:
+    return planes.view(np.complex64)[..., 0]
 
 
 def _planes(field: Field) -> Planes:

@@ -31,7 +31,7 @@ def facets(disparity: Plane, num_vertices: int) -> tuple[Labels, Doubles]:
         The number of each pixel's triangle, and for each triangle the (a, b, c) of disparity = a x + b y + c, with
         x and y measured from the centre in focal lengths.
     """
-    size = fit_size(size_of(disparity), min(WORKING_PIXELS, disparity.size), 1)  # type: ignore[arg-type]
+    size = fit_size(size_of(disparity), min(WORKING_PIXELS, disparity.size), 1)
     small = cv2.medianBlur(cv2.resize(disparity, size, interpolation=cv2.INTER_NEAREST_EXACT), 3).astype(np.float64)
     corner = np.array(size) - 1
     grid = np.mgrid[0:1:9j, 0:1:6j].reshape(2, -1).T

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from jsonargparse import ArgumentError, ArgumentParser
 
@@ -51,6 +51,7 @@ def code_of(look: Look) -> str | None:
 def build_look(name: str, style: dict[str, Any]) -> Look:
     """Build one entry of `styles`. Its `look`, by default its own name, is a built-in look or `module.name`."""
     parameters = dict(style)
+    target: Any
     base = str(parameters.pop("look", name))
     if base in LOOKS:
         target, parameters = type(LOOKS[base]), dataclasses.asdict(LOOKS[base]) | parameters
@@ -60,9 +61,9 @@ def build_look(name: str, style: dict[str, Any]) -> Look:
         raise UserError(f"`styles.{name}.look` is {base}; give one of {', '.join(LOOKS)}, or your own as module.name.")
     parser = ArgumentParser(exit_on_error=False)
     try:
-        if inspect.isclass(target):
+        if isinstance(target, type):
             parser.add_class_arguments(target, fail_untyped=False)
-            return target(**parser.instantiate(parser.parse_object(parameters)))
+            return cast(Look, target(**parser.instantiate(parser.parse_object(parameters))))
         parser.add_function_arguments(target, skip={1, "disparity"}, fail_untyped=False)
         return partial(target, **parser.instantiate(parser.parse_object(parameters)))
     except ArgumentError as error:

@@ -75,7 +75,7 @@ class Surface:
         return spread_regions(cv2.connectedComponents(1 - walls, connectivity=4)[1], (0.03 * self.side) ** 2)
 
 
-def spread_regions(labels: NDArray[np.integer], min_area: float) -> Labels:
+def spread_regions(labels: np.ndarray, min_area: float) -> Labels:
     """Give region 0, and each region of fewer pixels than `min_area`, to the nearest others. Number them from 0."""
     is_free = (labels == 0) | (np.bincount(labels.ravel())[labels] < min_area)
     nearest = distance_transform_edt(is_free, return_distances=False, return_indices=True)
