@@ -6,7 +6,9 @@ from c2r.files import shipped
 
 SOURCES = sorted(shipped("c2r").rglob("*.py"))
 PRIVATE_USES = {
+    "cli/startup.py": {"_exit"},  # public, despite its name; test_startup.py: the output is flushed
     "runtime/blocks.py": {"_compiled_call_impl"},  # test_predecessor.py: compiled blocks are refused
+    "runtime/compiling.py": {"torch._dynamo.exc"},  # test_speedups.py: a failure to compile gets one line
     "priors/wan/prior.py": {"_exclude_from_cpu_offload"},  # test_loading.py: the VAE stays on the device
     "priors/wan/empty.py": {"_keep_in_fp32_modules"},  # test_wan.py: an expert has diffusers' types
     # test_plan.py: FLOPs agree with torch's counter

@@ -2,12 +2,15 @@
 
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 
 import torch
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from c2r.errors import UserError, one_line
 
 MIN_BLOCK_PARAMETERS = 5e6
 """DINO-L's blocks have 13M, and Wan 1.3B's 46M. Smaller ones would not win back the time that compiling takes."""
@@ -37,5 +40,17 @@ def compile_blocks(blocks: Iterable[nn.Module], dynamic: bool = False) -> None:
     """
     torch.compiler.config.recompile_limit = 32  # one class serves training, validation, previews and a frozen copy
     for block in blocks:
-        compiled = torch.compile(block.forward, dynamic=dynamic)
-        block.forward = sdpa_kernel(ATTENTION_KERNELS, set_priority=True)(compiled)
+        block.forward = _running_compiled()(torch.compile(block.forward, dynamic=dynamic))
+
+
+@contextmanager
+def _running_compiled() -> Iterator[None]:
+    """A block compiles at its first call, which is when a missing C compiler shows."""
+    from torch._dynamo.exc import ShortenTraceback
+
+    try:
+        with sdpa_kernel(ATTENTION_KERNELS, set_priority=True):
+            yield
+    except ShortenTraceback as error:
+        fix = "add --no-compile or, in training, --model.runtime.compile false"
+        raise UserError(f"Compiling failed; {fix}. ({one_line(error, 200)})") from error

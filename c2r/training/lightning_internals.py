@@ -1,4 +1,4 @@
-"""Every use in training of a private API of Lightning, jsonargparse or torch. None has a public equivalent.
+"""Every use in training of a private API of Lightning or jsonargparse. None has a public equivalent.
 
 tests/training/test_lightning_internals.py fails when a library changes one of them.
 """
@@ -9,9 +9,6 @@ from typing import Any, Union, get_args
 from lightning import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.strategies import DDPStrategy
-from torch._dynamo.exc import ShortenTraceback
-
-CompilerError = ShortenTraceback  # what torch.compile's back end raises, as when there is no C compiler
 
 
 class BaseCLI(LightningCLI):

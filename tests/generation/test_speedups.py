@@ -16,6 +16,7 @@ from c2r.priors.sampling import Sampling
 from c2r.priors.wan import tiny_decoder, vae
 from c2r.priors.wan.schedulers import fresh_scheduler
 from c2r.priors.wan.tiny_decoder import TinyDecoder
+from c2r.runtime.compiling import compile_blocks
 from c2r.runtime.speedups import Speedups
 from tests import tiny
 from tests.loras import write_full_lora
@@ -43,6 +44,15 @@ def test_compiled_blocks_keep_control_stills_and_loras_on_two_offloaded_experts(
             assert np.abs(frames(compiled, video, reference=VIDEO[0]) - expected).mean() < 1
     assert backend.frame_count == 1  # for every block of both experts, and both lengths
     torch.compiler.reset()
+
+
+def test_a_failure_to_compile_gets_one_line():
+    def broken(*_):
+        raise OSError("no C compiler")
+
+    compile_blocks([block := torch.nn.Linear(1, 1)])
+    with torch.compiler.set_stance(force_backend=broken), pytest.raises(UserError, match=r"--no-compile.*no C comp"):
+        block(torch.ones(1))
 
 
 def test_the_step_cache_skips_blocks_and_forgets_a_cancelled_video(stills_model):

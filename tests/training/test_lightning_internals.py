@@ -53,11 +53,3 @@ def test_a_rewound_checkpoint_resumes_with_another_accumulation(tmp_path):
     resumed = fit(3, 3, tmp_path / "rewound.ckpt")
     assert resumed["global_step"] == 3
     assert resumed["loops"]["fit_loop"]["epoch_loop.batch_progress"]["total"]["processed"] == 9
-
-
-def test_a_compilers_failure_is_a_compiler_error():
-    def broken(*_):
-        raise OSError("no C compiler")
-
-    with pytest.raises(internals.CompilerError):
-        torch.compile(lambda x: x + 1, backend=broken)(torch.ones(1))

@@ -27,7 +27,7 @@ from c2r.training.checkpoints.identity import RunIdentity
 from c2r.training.launch import from_export
 from c2r.training.launch.config_text import ConfigParser, protect, restore, storable
 from c2r.training.launch.run_folder import RunTrainer, SaveConfig
-from c2r.training.lightning_internals import BaseCLI, CompilerError, prefer_integers
+from c2r.training.lightning_internals import BaseCLI, prefer_integers
 from c2r.training.logger import RunLogger
 from c2r.training.strategies import prepare_trainer
 
@@ -203,8 +203,6 @@ def launch(arguments: Sequence[str], launcher: type[Launcher] = Launcher) -> Lau
             "The GPU ran out of memory; lower `data.batch_size`, or stack configs/cluster/fsdp.yaml. "
             "`c2r plan` estimates what a config needs."
         ) from error
-    except CompilerError as error:
-        raise UserError(f"Compiling failed; add --model.runtime.compile false. ({one_line(error, 200)})") from error
     except ValueError as error:
         # jsonargparse wraps whatever a constructor raises in a page about types.
         for cause in causes(error):
