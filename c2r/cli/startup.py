@@ -6,11 +6,13 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 from typing import Any, NoReturn
 
 
+@cache
 def import_model_libraries() -> None:
     """Import transformers and diffusers without the optional packages that they would load for nothing.
 
@@ -24,7 +26,10 @@ def import_model_libraries() -> None:
             import_module("transformers.modeling_utils")
         with _hidden("kornia"):  # for frequency-decoupled guidance
             import_module("diffusers")
+        import_module("c2r.priors.wan.source")
     finally:
+        gc.freeze()  # so that no later collection scans them either
+        atexit.register(gc.unfreeze)  # or triton would report its frozen objects as leaks
         gc.enable()
 
 
