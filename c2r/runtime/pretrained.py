@@ -69,7 +69,8 @@ def load_pretrained(model_class: Any, name: str | Path, unused: tuple[str, ...] 
         unused: How the names of weights start that never run, and so may be missing.
         options: More arguments of `from_pretrained`.
     """
-    options = {"use_safetensors": True, "trust_remote_code": False, "output_loading_info": True} | options
+    runs_no_code = {"use_safetensors": True, "trust_remote_code": False, "use_kernels": False}  # kernels are the hub's
+    options = runs_no_code | {"output_loading_info": True} | options
     with loading(name):
         if Path(name).is_dir():
             if not Path(name, "config.json").is_file():

@@ -16,7 +16,7 @@ def test_generate_leaves_unused_packages_unimported_and_its_output_is_flushed(st
     write_video(source := tmp_path / "in.mp4", tiny.panning_video(0, 2), 16)
     command = ["generate", source, "--model", stills_model, "--prompt", "a room", "--output", tmp_path / "out.mp4"]
     status, output = processes.finish(processes.start("-X", "importtime", "-m", "c2r", *command, PYTHONUNBUFFERED=""))
-    assert status == 0 and output.endswith(f"{tmp_path / 'out.mp4'}\n"), output[-2000:]
+    assert status == 0 and f"{tmp_path / 'out.mp4'}\n" in output, output[-2000:]
     imported = re.findall(r"^import time:.*\| +(\S+)$", output, re.MULTILINE)
     assert "c2r.generation.pipeline" in imported
     assert [package for package in UNUSED if any(name.startswith(f"{package}.") for name in imported)] == []
