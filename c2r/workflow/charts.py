@@ -1,4 +1,4 @@
-"""The loss curves of a run's reports, for `charts.html.j2`."""
+"""The loss curves of a run's reports, for `templates/charts.html.j2`."""
 
 from pathlib import Path
 from typing import Any

@@ -84,7 +84,7 @@ def write_report(run: Workspace, settings: ReportSettings) -> None:
     if (gap := run.output / "gap/gap.json").is_file():
         tables.append(_gap_table(json.loads(gap.read_bytes())))
     values = {"tables": tables, "grids": grids, "charts": loss_charts(run.output / "logs")}
-    page = render("workflow/report.html.j2", title="c2r train", licences=manifest["licences"], **values)
+    page = render("workflow/templates/report.html.j2", title="c2r train", licences=manifest["licences"], **values)
     write_text(run.output / "report.html", page)
 
 
