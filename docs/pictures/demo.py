@@ -1,4 +1,4 @@
-"""Make the README's animation from the demo's model: `python docs/picture.py runs/demo/model`."""
+"""Make the README's animation from the demo's model: `python docs/pictures/demo.py runs/demo/model`."""
 
 import sys
 from pathlib import Path
