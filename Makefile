@@ -3,7 +3,7 @@ UV := $(if $(shell command -v uv),uv,.uv/bin/uv)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install lock upgrade demo eval-flicker eval-table2 study bench gpu test lint smoke blender bpy test-integrations
+.PHONY: install lock upgrade demo eval-flicker eval-table2 study bench gpu test test-slow lint smoke blender bpy test-integrations
 
 install: $(INSTALLED)
 
@@ -29,7 +29,7 @@ lock: | $(filter .uv/%,$(UV))
 # Moves every library to its latest release, and runs the tests on those.
 upgrade:
 	$(MAKE) lock LOCK_OPTIONS=--upgrade
-	$(MAKE) test
+	$(MAKE) test test-slow
 
 demo: install
 	$(BIN)/c2r demo
@@ -60,7 +60,10 @@ gpu: install
 	$(BIN)/python -m benchmarks.speed gpu; rows=$$?; $(BIN)/pytest -n 4 -m gpu tests/gpu && exit $$rows
 
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile -m "not slow"
+
+test-slow: install
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile -m slow
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""The GPU rows for one network each, at true size. They run as c2r does by default on the device that there is."""
+"""The GPU rows for one network each, at true size. On CUDA they run compiled."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -65,7 +65,7 @@ def _forward(fp8_compute: bool, tolerance: float) -> Race:
 
 
 def accelerate(model: ControlledModel, fp8_compute: bool | None) -> dict[str, str]:
-    """Apply what loading would on this device, and return a figure that says which arithmetic that gave."""
+    """Apply what `--compile` would on this device, and return a figure that says which arithmetic that gave."""
     device = model.prior.device
     speedups = Speedups(compile=device.type == "cuda", fp8_compute=fp8_compute and not why_no_fp8(device))
     speed_up(model.prior, model.encoder, speedups, device, device)

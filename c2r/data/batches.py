@@ -86,7 +86,7 @@ class _CaptionedClips(Batch):
 
 @dataclass(frozen=True, kw_only=True)
 class YuvClips(_CaptionedClips):
-    """Clips on their way to the device, in half the bytes of RGB. See `c2r.data.yuv`."""
+    """Clips on their way to the device, in half the bytes of RGB. See `c2r.data.transfer.yuv`."""
 
     yuv: Tensor
 

@@ -16,13 +16,13 @@ from torch import Tensor
 from torch.utils.data import get_worker_info
 
 from c2r.data.batches import Batch, CachedClips, Clips, ClipStills, ConditionedClips, YuvClips
-from c2r.data.buffers import BufferPool
 from c2r.data.datamodule import ShardDataModule
 from c2r.data.seeds import pick
 from c2r.data.shards import Sample, ShardReader, Split
 from c2r.data.stills import NeighbourReader, keyframe_numbers
 from c2r.data.stream import Examples, Mixed
-from c2r.data.yuv import pack_yuv, row_length, yuv_to_rgb
+from c2r.data.transfer.buffers import BufferPool
+from c2r.data.transfer.yuv import pack_yuv, row_length, yuv_to_rgb
 from c2r.errors import UserError
 from c2r.media.frames import crop, decode_png, encode_png
 from c2r.media.reader import read_frames, read_planes

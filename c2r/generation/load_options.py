@@ -24,7 +24,7 @@ from c2r.priors.base import Prior
 from c2r.priors.sampling import Lora
 from c2r.priors.standalone import StandalonePrior, StandaloneSettings
 from c2r.runtime.blocks import blocks_of
-from c2r.runtime.compiling import compile_blocks, should_compile
+from c2r.runtime.compiling import compile_blocks
 from c2r.runtime.fp8 import quantize_blocks, why_no_fp8
 from c2r.runtime.memory import MemoryEstimate, weight_bytes
 from c2r.runtime.placement import Placement
@@ -52,7 +52,7 @@ class LoadOptions:
         allow_other_prior: Accept a prior of the same shape with other weights, such as a fine-tune.
         depth_model: The hub id or folder of the model that estimates VACE's depth control.
         size: The largest width and height that will be generated, for choosing the offload. By default, the model's.
-        compile: This and the next four are the fields of `Speedups`. By default it is on for a large model on a GPU.
+        compile: This and the next four are the fields of `Speedups`. By default, as the preset says on a GPU.
         attention: One of diffusers' attention back ends.
         fp8_compute: Multiply in FP8. By default, as the preset says.
         step_cache: The threshold below which blocks are skipped. By default, as the preset says.
@@ -156,11 +156,13 @@ class LoadOptions:
     def _settle_speedups(
         self, empty: Prior, adapters: Adapters | None, device: torch.device, streams_blocks: bool
     ) -> Speedups:
-        """Add the preset's and the hardware's speed-ups to the chosen ones, given the prior on the meta device."""
+        """Add the preset's speed-ups to the chosen ones, given the prior on the meta device."""
         defaults = PRESETS[self.preset].speedups if self.preset else Speedups()
         obstacles = empty.obstacles(self.speedups)
         if self.fp8 and not self.fp8_compute:
             obstacles["compile"] = obstacles["fp8_compute"] = "--fp8 converts each layer's weights as it runs"
+        if device.type != "cuda":  # compiling for a CPU takes long and gains little
+            defaults = replace(defaults, compile=False)
         if streams_blocks:
             obstacles["fp8_compute"] = "its weights cannot be offloaded block by block"
         wants_fp8 = defaults.fp8_compute if self.fp8_compute is None else self.fp8_compute
@@ -170,8 +172,7 @@ class LoadOptions:
             obstacles["step_cache"] = "this model adds its control again between the blocks that would be skipped"
         if self.context_parallel:
             obstacles |= dict.fromkeys(("compile", "step_cache"), "several GPUs share each window")
-        compile = should_compile(None, blocks_of(empty.experts[0]), device)
-        return self.speedups.settled(replace(defaults, compile=compile), obstacles)
+        return self.speedups.settled(defaults, obstacles)
 
     def _device(self) -> torch.device:
         """A GPU that is named by number becomes the current one, on which diffusers makes its offloading streams."""

@@ -25,10 +25,10 @@ class Preset:
 
 PRESETS = {
     "paper": Preset(50),
-    "cached": Preset(50, speedups=Speedups(fp8_compute=True, step_cache=0.08)),
+    "cached": Preset(50, speedups=Speedups(compile=True, fp8_compute=True, step_cache=0.08)),
     "fast": Preset(12),
     "lightning": Preset(None, distilled=True),
-    "draft": Preset(8, distilled=True, speedups=Speedups(fp8_compute=True, tiny_decoder=True)),
+    "draft": Preset(8, distilled=True, speedups=Speedups(compile=True, fp8_compute=True, tiny_decoder=True)),
 }
 MAX_LAST_SIGMA = 0.25
 """Wan 2.2's own 40 steps at shift 12 start their last at 0.235."""

@@ -1,10 +1,7 @@
 """The speed switch, `compile`, for training and generation: compiled blocks, on the quickest attention kernel."""
 
-import os
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 
 import torch
 from torch import nn
@@ -12,8 +9,6 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from c2r.errors import UserError, one_line
 
-MIN_BLOCK_PARAMETERS = 5e6
-"""DINO-L's blocks have 13M, and Wan 1.3B's 46M. Smaller ones would not win back the time that compiling takes."""
 ATTENTION_KERNELS = [
     SDPBackend.CUDNN_ATTENTION,
     SDPBackend.FLASH_ATTENTION,
@@ -21,16 +16,6 @@ ATTENTION_KERNELS = [
     SDPBackend.MATH,
 ]
 """The first that supports a call runs it."""
-
-
-def should_compile(switch: bool | None, blocks: Iterable[nn.Module], device: torch.device) -> bool:
-    """Resolve the switch. Unset, it is on for large blocks on a CUDA GPU, if Triton can build kernels there."""
-    if switch is not None:
-        return switch
-    if device.type != "cuda" or torch.cuda.get_device_capability(device) < (8, 0) or not find_spec("triton"):
-        return False
-    has_compiler = any(map(shutil.which, (os.environ.get("CC", "gcc"), "clang")))
-    return has_compiler and any(sum(map(torch.numel, block.parameters())) > MIN_BLOCK_PARAMETERS for block in blocks)
 
 
 def compile_blocks(blocks: Iterable[nn.Module], dynamic: bool = False) -> None:

@@ -11,7 +11,7 @@ from torch import nn
 
 from c2r.runtime.attention import KeptAttention
 from c2r.runtime.blocks import blocks_of, recompute
-from c2r.runtime.compiling import compile_blocks, should_compile
+from c2r.runtime.compiling import compile_blocks
 from c2r.runtime.precision import frozen_dtype
 
 
@@ -22,8 +22,7 @@ class Runtime:
     Args:
         activation_checkpointing: Run each block again in the backward pass, and keep only its input.
         offload_activations: The same, with those inputs kept in main memory.
-        compile: Compile the blocks with `torch.compile`, which needs a C compiler. By default, on for large networks
-            on a CUDA GPU.
+        compile: Compile the blocks with `torch.compile`, which needs a C compiler.
         wan_dtype: The type of the prior's frozen weights. `auto` is bfloat16 on a GPU that has it, or else float32.
         offload_text_encoder: Keep the prior's text encoder in main memory, and send it over a layer at a time.
         kept_attention: How many of an expert's blocks keep their attention's output, so that it is not run again.
@@ -32,7 +31,7 @@ class Runtime:
 
     activation_checkpointing: bool = False
     offload_activations: bool = False
-    compile: bool | None = False
+    compile: bool = False
     wan_dtype: Literal["auto", "bfloat16", "float32"] = "auto"
     offload_text_encoder: bool = False
     kept_attention: NonNegativeInt | Literal["auto"] = "auto"
@@ -43,18 +42,11 @@ class Runtime:
 
     def apply(
         self, with_gradient: Iterable[nn.Module], without: Iterable[nn.Module] = (), experts: Iterable[nn.Module] = ()
-    ) -> bool:
-        """Set up the blocks that the backward pass goes through, those that it does not, and those of the experts.
-
-        Returns:
-            Whether they are compiled.
-        """
+    ) -> None:
+        """Set up the blocks that the backward pass goes through, those that it does not, and those of the experts."""
         expert_blocks = [blocks_of(expert) for expert in experts]
         trained_through = list(itertools.chain(with_gradient, *expert_blocks))
-        device = next(nn.ModuleList(trained_through).parameters()).device
-        blocks = [*trained_through, *without]
-        if is_compiled := should_compile(self.compile, blocks, device):
-            compile_blocks(blocks)
+        if self.compile:
+            compile_blocks([*trained_through, *without])
         if self.activation_checkpointing or self.offload_activations:
             recompute(trained_through, self.offload_activations, KeptAttention(expert_blocks, self.kept_attention))
-        return is_compiled

@@ -11,7 +11,7 @@ from c2r.errors import UserError
 
 @dataclass(frozen=True, kw_only=True)
 class Speedups:
-    """The ways to generate faster. One that is None is left to the preset and the hardware.
+    """The ways to generate faster. One that is None is left to the preset.
 
     Args:
         compile: Compile the blocks, and run the VAE in bf16 if that is accurate. The result changes only by rounding.

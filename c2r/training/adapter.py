@@ -146,7 +146,8 @@ class C2RAdapterModule(Trainable[Clips | CachedClips]):
         frozen = [
             block for network in (conditioner.encoder, *conditioner.bridge_networks) for block in blocks_of(network)
         ]
-        if self.runtime.apply(parts, frozen, self.prior.experts.values()):
+        self.runtime.apply(parts, frozen, self.prior.experts.values())
+        if self.runtime.compile:
             self.prior.speed_up(Speedups(compile=True), placement.device)
 
     def configure_callbacks(self) -> list[Callback]:

@@ -3,7 +3,7 @@ held_out: {fps: 16, num_frames: 9}
 world: {split: test, num_scenes: 54}
 vgg: timm/vgg16.tv_in1k
 
-# Overrides, as on the command line: of configs/prior/distillation.yaml, and of the demo's adapter configs.
+# Overrides, as on the command line: of configs/experiments/distillation.yaml, and of the demo's adapter configs.
 distillation: {}
 adapter:  # each arm fine-tunes the demo's model, at a quarter of the rates that trained it
   trainer.max_steps: 200

@@ -15,7 +15,7 @@ from c2r.training.launch.launcher import read_settings
 PAGES = [shipped("README.md"), *sorted(shipped("docs").rglob("*.md"))]
 COMMAND = re.compile(r"^(?:c2r|lightning|torchrun .* -m c2r|sbatch .*train.sbatch) (.*)", re.MULTILINE)
 # tests/docs runs the commands of extending.md, which need that page's own files.
-TEXT = "\n".join(page.read_text("utf-8") for page in PAGES if page.stem != "extending")
+TEXT = "\n".join(page.read_text("utf-8") for page in PAGES if page.stem != "extending").replace("\\\n", "")
 COMMANDS = sorted(set(COMMAND.findall("".join(re.findall(r"^```sh\n(.*?)^```", TEXT, re.MULTILINE | re.DOTALL)))))
 
 

@@ -6,9 +6,9 @@ from multiprocessing.reduction import ForkingPickler
 import pytest
 import torch
 
-from c2r.data.buffers import MAX_BUFFERS, BufferPool
 from c2r.data.clips import ClipDataModule
 from c2r.data.samples import pack_clip
+from c2r.data.transfer.buffers import MAX_BUFFERS, BufferPool
 from tests import tiny
 
 

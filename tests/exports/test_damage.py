@@ -113,7 +113,7 @@ def test_zeros_are_noticed_in_exports_without_checksums(trained, tmp_path, kind,
 
 def test_untrained_adapters_are_sound_but_nan_is_neither_read_nor_written(tmp_path):
     weights = Adapters([0], 1024, tiny.shape(64), AdapterWidths(64, 64)).state_dict()
-    with write_export(tmp_path / "old", "model", weights, widths={}):
+    with write_export(tmp_path / "old", "model", weights, widths={}, sampling={}):
         pass
     torch.testing.assert_close(read_weights(without_checksums(tmp_path / "old")), weights)
     weights["0.fusion.norm.bias"][3] = torch.nan

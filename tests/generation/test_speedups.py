@@ -91,8 +91,8 @@ def test_a_speedup_that_cannot_work_is_refused(stills_model, options, message):
 
 def test_a_preset_leaves_out_what_cannot_work_and_yields_to_a_choice(stills_model):
     cached = PRESETS["cached"].speedups
-    assert Speedups().settled(cached, {"fp8_compute": "no GPU"}) == Speedups(step_cache=0.08)
-    assert Speedups(step_cache=0).settled(cached, {}) == Speedups(fp8_compute=True, step_cache=0)
+    assert Speedups().settled(cached, {"fp8_compute": "no GPU"}) == Speedups(compile=True, step_cache=0.08)
+    assert Speedups(step_cache=0).settled(cached, {}) == Speedups(compile=True, fp8_compute=True, step_cache=0)
     draft = load(stills_model, preset="draft")(VIDEO, "a room")
     assert draft.record["num_inference_steps"] == 8
     assert np.array_equal(draft.frames, frames(load(stills_model), num_inference_steps=8))

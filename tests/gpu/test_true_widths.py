@@ -23,7 +23,6 @@ SHORT = [
     "--trainer.max_steps=3",
     "--trainer.val_check_interval=3",
     "--model.optimization.warmup_steps=1",
-    "--model.runtime.compile=false",
 ]
 CLIPS = ["--data.num_frames=9", "--model.sampling.num_inference_steps=4", "--model.sampling.size=[416,240]"]
 

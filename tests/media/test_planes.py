@@ -7,7 +7,7 @@ from av.video.reformatter import ColorRange, Colorspace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from c2r.data.yuv import pack_yuv, yuv_to_rgb
+from c2r.data.transfer.yuv import pack_yuv, yuv_to_rgb
 from c2r.media.frames import crop, resize
 from c2r.media.planes import PlanarClip
 from c2r.media.reader import read_frames, read_planes

@@ -64,6 +64,7 @@ def test_the_papers_adapters(plan):
     assert whole > 2 * 28.5 and sharded < whole / 4
 
 
+@pytest.mark.slow
 def test_the_image_to_video_priors_and_stills_at_true_size(plan):
     small = plan("adapter/ti2v-5b", "overlays/stills")
     assert (small["denoiser_parameters"], small["tokens_per_sample"]) == (4_999_787_712, 8_190 + 2 * 15 * 26)
@@ -124,6 +125,7 @@ def compare_with_a_real_step(plan, arguments):
 
 
 @pytest.mark.hub
+@pytest.mark.slow
 def test_flops_agree_with_torchs_counter_for_the_mini_configs(root, plan):
     """With the real DINOv2, VGG and T5, and no setting changed. Each run exports what the next one reads."""
     for recipe, overlay in {"folder": "clips", "pairs-filters": "pairs"}.items():

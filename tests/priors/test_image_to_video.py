@@ -29,6 +29,7 @@ from c2r.priors.sampling import Sampling
 from c2r.priors.stills import ABSENT, Stills
 from c2r.priors.wan.empty import PUBLISHED
 from c2r.priors.wan.source import WanSource
+from c2r.priors.wan.vae import LatentCodec
 from c2r.training.flow import RectifiedFlow
 from c2r.training.launch.launcher import launch
 from tests import tiny, true_size
@@ -66,8 +67,8 @@ def wans(root, tmp_path_factory):
 
 @pytest.mark.parametrize(("name", "last"), [("ti2v-5b", None), ("i2v-a14b", None), ("i2v-a14b", LAST)])
 def test_untrained_adapters_give_the_stock_pipelines_video_bit_for_bit(wans, monkeypatch, name, last):
-    floats, call = [], WanPipeline.__call__
-    monkeypatch.setattr(WanPipeline, "__call__", lambda *a, **k: floats.append(call(*a, **k)) or floats[-1])
+    floats, decode = [], LatentCodec.decode
+    monkeypatch.setattr(LatentCodec, "decode", lambda *arguments: floats.append(decode(*arguments)) or floats[-1])
     keyframes = {0: FIRST} if last is None else {0: FIRST, -1: last}
     pipeline = C2RPipeline.from_pretrained(wans / f"{name}-model", device="cpu")
     ours = pipeline(tiny.panning_video(0, 9, SIZE), "a red room", seed=7, keyframes=keyframes)
@@ -82,7 +83,7 @@ def test_untrained_adapters_give_the_stock_pipelines_video_bit_for_bit(wans, mon
         "last_image": None if last is None else Image.fromarray(last),
     }
     expected = stock(Image.fromarray(FIRST), "a red room", "grey", *SIZE[::-1], 9, output_type="pt", **options).frames
-    assert torch.equal(floats[0].frames, expected)
+    assert torch.equal(floats[0], expected)
     assert np.array_equal(ours.frames, (expected[0] * 255).round().byte().movedim(1, -1))
 
 
@@ -151,6 +152,7 @@ def fill_quickly(_source, _part, weights, _placement):
 
 
 @pytest.mark.parametrize(("name", "width"), [("ti2v-5b", 3072), ("i2v-a14b", 5120)])
+@pytest.mark.slow
 def test_their_configs_train_with_stills_at_true_widths(paper, tmp_path, monkeypatch, name, width):
     """One block of one expert, which is widened after it is written. tests/gpu has the other networks at true size."""
     text = UMT5EncoderModel(UMT5Config(vocab_size=16, d_model=4096, d_kv=8, d_ff=8, num_layers=1, num_heads=1))

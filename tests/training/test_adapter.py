@@ -58,10 +58,10 @@ def test_both_adapters_get_gradient_within_two_steps_and_the_idle_expert_rests(t
 @pytest.mark.parametrize("autocast", [False, True])
 def test_training_and_inference_make_identical_features_from_identical_pixels(trained, monkeypatch, autocast):
     module, pipeline = build(trained, "prior"), C2RPipeline.from_pretrained(trained / "model", device="cpu")
-    pixels, inferred, sample = [], [], pipeline.model.sample
+    pixels, inferred, sample = [], [], pipeline.model.sample_floats
     module.conditioner.coarsener.register_forward_hook(lambda _m, _i, output: pixels.append(output))
     monkeypatch.setattr(
-        pipeline.model, "sample", lambda control, *rest: inferred.append(control) or sample(control, *rest)
+        pipeline.model, "sample_floats", lambda control, *rest: inferred.append(control) or sample(control, *rest)
     )
     with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
         in_training = module.condition(first_batch(trained / "clips")).control

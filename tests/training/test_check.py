@@ -40,6 +40,7 @@ def test_reaches_what_a_run_would_reach_only_later(trained, tmp_path, monkeypatc
     assert [path.name for path in (tmp_path / "logs").iterdir()] == ["check-adapter.png"]
 
 
+@pytest.mark.slow
 def test_runs_on_shards_of_the_weights_as_the_job_will(paper, tmp_path):
     two = {"trainer__devices": 2, "trainer__accelerator": "cpu", "trainer__precision": "32-true"}
     arguments = tiny.command("check", "adapter", paper, tmp_path, "paper", ["cluster/fsdp"], **two)

@@ -78,6 +78,7 @@ def test_two_processes_end_with_the_weights_of_one(paper, alone, tmp_path, name,
         assert len({path.read_bytes() for path in bundled}) == 1
 
 
+@pytest.mark.slow
 def test_two_nodes_under_torchrun_end_with_the_weights_of_one(paper, alone, tmp_path):
     torchrun = ["-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1", "--master-addr=127.0.0.1"]
     torchrun.append(f"--master-port={processes.free_port()}")
@@ -93,8 +94,10 @@ def test_so_do_two_nodes_under_ddp(paper, alone, tmp_path):
     assert_same_run(tmp_path, alone(LEAN))
 
 
-@pytest.mark.parametrize("workers", [0, 2])
-@pytest.mark.parametrize("devices", [1, 2])
+@pytest.mark.parametrize(
+    ("devices", "workers"),
+    [(1, 0), (2, 2), *(pytest.param(*case, marks=pytest.mark.slow) for case in [(1, 2), (2, 0)])],
+)
 def test_a_killed_job_resumes_when_it_is_run_again(paper, alone, tmp_path, devices, workers):
     arguments = job("adapter", paper, tmp_path, "fsdp" if devices > 1 else None, devices, data__num_workers=workers)
     processes.fork([*arguments, processes.callback("Signal", name="SIGKILL", step=2)], devices, -signal.SIGKILL)

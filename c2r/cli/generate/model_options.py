@@ -33,7 +33,7 @@ def add_model_options(command: ArgumentParser) -> None:
     add = command.add_argument_group("speed").add_argument
     help = "50 steps; the same with blocks skipped; 12 steps; a few-step LoRA; all that is quickest"
     add("--preset", **choice("paper", "cached", "fast", "lightning", "draft"), help=help)
-    add("--compile", action=BooleanOptionalAction, help="compile the blocks; default: for a large model on a GPU")
+    add("--compile", action=BooleanOptionalAction, help="compile the blocks; default: on a GPU, as the preset says")
     add("--attention", metavar="NAME", help="one of diffusers' attention back ends; default: torch's quickest")
     add("--fp8-compute", action=BooleanOptionalAction, help="multiply in FP8; default: as the preset says")
     add("--step-cache", type=float, metavar="THRESHOLD", help="skip blocks that change less, as 0.08; 0 is off")

@@ -54,7 +54,7 @@ class FewStepExperiment(Workspace):
         if record.get("material") != World.identity:
             raise UserError(f"{demo} holds no demo of the procedural world; run `c2r demo`, and give its folder.")
         adapter = [shipped("configs/adapter/mini.yaml"), shipped("configs/world/adapter.yaml")]
-        stacks = {"distillation": [shipped("configs/prior/distillation.yaml")], "adapter": adapter}
+        stacks = {"distillation": [shipped("configs/experiments/distillation.yaml")], "adapter": adapter}
         super().__init__(output / "mini", stacks, settings)
         self.demo, self.stem, self.loras = demo, output / "few-steps", self.output / "model/loras"
         self.manifest = read_export(demo / OUTPUTS["adapter"], "model")

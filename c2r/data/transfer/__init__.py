@@ -1,0 +1,1 @@
+"""How frames travel from a loader's workers to the device: as YUV, in shared memory."""
