@@ -30,7 +30,7 @@ def mix_in(layer: nn.Module, mixin: type, **attributes: Any) -> None:
     Blocks that are changed this way share one compiled graph. With hooks or patched methods, each would need its own.
     """
     if not isinstance(layer, mixin):
-        layer.__class__ = _subclass(mixin, type(layer))
+        layer.__class__ = _subclass(mixin, type(layer))  # type: ignore[arg-type]
     vars(layer).update(attributes)
 
 

@@ -96,7 +96,7 @@ def test_so_do_two_nodes_under_ddp(paper, alone, tmp_path):
 
 @pytest.mark.parametrize(
     ("devices", "workers"),
-    [(1, 0), (2, 2), *(pytest.param(*case, marks=pytest.mark.slow) for case in [(1, 2), (2, 0)])],
+    [(1, 0), (2, 2), pytest.param(1, 2, marks=pytest.mark.slow), pytest.param(2, 0, marks=pytest.mark.slow)],
 )
 def test_a_killed_job_resumes_when_it_is_run_again(paper, alone, tmp_path, devices, workers):
     arguments = job("adapter", paper, tmp_path, "fsdp" if devices > 1 else None, devices, data__num_workers=workers)

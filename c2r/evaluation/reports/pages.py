@@ -40,7 +40,7 @@ def video_grid(title: str, videos: Mapping[str, Frames], fps: float, per_row: in
 
 def mosaic(rows: Sequence[Sequence[Frames]], fps: float) -> str:
     """Tile videos of one shape into one base64 MP4, so that they cannot drift out of sync."""
-    framed = np.pad(np.array(rows), [(0, 0)] * 3 + [(1, 1)] * 2 + [(0, 0)], constant_values=255)
+    framed: Frames = np.pad(np.array(rows), [(0, 0)] * 3 + [(1, 1)] * 2 + [(0, 0)], constant_values=255)
     tiled = np.concatenate([np.concatenate(row, axis=2) for row in framed], axis=1)
     zoom = max(1, round(PANEL_WIDTH / rows[0][0].shape[2]))
     frames = (resize(frame, (zoom * frame.shape[1], zoom * frame.shape[0])) for frame in tiled)

@@ -59,7 +59,7 @@ class TinyDecoder(nn.Module):
             layers[place + 5] = _conv(width, next_width, bias=False)
         layers[22] = _conv(STAGES[-1][1], 3 * self.patch_size**2)
         self.decoder = nn.ModuleDict({str(place): layer for place, layer in layers.items()})
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     @classmethod
     def from_file(cls, path: Path, latent_channels: int, pixels_per_latent: int) -> Self:
