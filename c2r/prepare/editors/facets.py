@@ -89,11 +89,14 @@ def _fit(values: Doubles, labels: Labels, count: int) -> tuple[Doubles, Doubles]
     """Fit a plane to each triangle's pixels by least squares. Return the planes, and what they give at each pixel."""
     centre = (np.array(values.shape)[:, None, None] - 1) / 2
     y, x = (np.indices(values.shape) - centre) / (FOCAL_LENGTH * max(values.shape))
-    terms, flat = (x, y, np.ones_like(x)), labels.ravel()
-    gram = np.array([[np.bincount(flat, (p * q).ravel(), count) for p in terms] for q in terms]).T
+    terms, flat = (x, y, np.ones_like(x)), labels.ravel().astype(np.intp)  # or each `bincount` would convert it
+    gram = np.empty((count, 3, 3))
+    for row, column in zip(*np.triu_indices(3), strict=True):
+        gram[:, row, column] = gram[:, column, row] = np.bincount(flat, (terms[row] * terms[column]).ravel(), count)
     moments = np.array([np.bincount(flat, (p * values).ravel(), count) for p in terms]).T
     planes = np.linalg.solve(gram + np.diag([1e-5, 1e-5, 1e-9]), moments[..., None])[..., 0]  # slivers face the camera
-    return planes, (planes[labels] * np.dstack(terms)).sum(-1)
+    a, b, c = planes.T.take(flat, axis=1).reshape(3, *values.shape)
+    return planes, a * x + b * y + c
 
 
 def _split_points(values: Doubles, errors: Doubles, labels: Labels, count: int) -> NDArray[np.int64]:
@@ -102,7 +105,8 @@ def _split_points(values: Doubles, errors: Doubles, labels: Labels, count: int) 
     is_inner = cv2.erode(regions, kernel) == cv2.dilate(regions, kernel)
     room = np.sqrt(cv2.distanceTransform(is_inner.astype(np.uint8), cv2.DIST_L2, 3).clip(max=64) + 1)
     scores = (cv2.blur(errors, (3, 3)) * room * (np.hypot(*np.gradient(values)) + 1e-3 * values.mean())).ravel()
-    best = np.zeros(count, np.int64)
-    order = np.argsort(scores, kind="stable")
-    best[labels.ravel()[order]] = order  # the last to be written is the highest
+    flat, highest, best = labels.ravel(), np.full(count, -np.inf), np.zeros(count, np.int64)
+    np.maximum.at(highest, flat, scores)
+    peaks = np.flatnonzero(scores == highest[flat])
+    best[flat[peaks]] = peaks
     return np.column_stack(np.unravel_index(best, values.shape)[::-1])
