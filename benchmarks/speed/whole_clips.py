@@ -16,6 +16,7 @@ from c2r.media.reader import probe
 from c2r.media.writer import write_video
 from c2r.models.adapters import AdapterWidths
 from c2r.priors.sampling import Sampling
+from c2r.priors.wan.distillations import DISTILLATIONS
 from c2r.priors.wan.empty import PUBLISHED
 from c2r.priors.wan.schedulers import fresh_scheduler
 from c2r.priors.wan.tiny_decoder import TinyDecoder
@@ -28,13 +29,13 @@ TIMED_BLOCKS = 2
 
 def gpu_draft(scratch: Path, _demo: Path) -> Race:
     """`--preset draft` on TI2V-5B."""
-    sampling = Sampling(3, 1.0, shift=1.0, sigmas=[1.0, 0.757, 0.522], renoise=True)
+    sampling = DISTILLATIONS["TI2V-5B"].sampling
     return _whole_clip(scratch, TI2V_5B, WIDTHS_5B, "draft", sampling, rounds=3)
 
 
 def gpu_four_steps(scratch: Path, _demo: Path) -> Race:
     """`--preset draft` on A14B. One expert takes all the steps, which costs the same as two."""
-    sampling = Sampling(4, 1.0, shift=5.0, sigmas=[1.0, 0.75, 0.5, 0.25])
+    sampling = DISTILLATIONS["T2V-A14B"].sampling
     return _whole_clip(scratch, accelerated.A14B, accelerated.WIDTHS, "draft", sampling, rounds=1)
 
 

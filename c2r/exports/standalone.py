@@ -108,4 +108,4 @@ class C2RAdapters:
         return TokenControl(ControlHook(adapter, features.to(device), scale), self.adapters.num_reinjections)
 
     def _whole_latents(self, frames: Tensor) -> Tensor:
-        return torch.cat([frames, *[frames[-1:]] * ((1 - len(frames)) % self.shape.frames_per_latent)])
+        return torch.cat([frames, *[frames[-1:]] * (self.shape.whole_frames(len(frames)) - len(frames))])

@@ -69,6 +69,10 @@ class PriorShape:
         columns, rows = (side // self.pixels_per_latent for side in size)
         return (num_frames - 1) // self.frames_per_latent + 1, rows, columns
 
+    def whole_frames(self, num_frames: int) -> int:
+        """Round a number of frames up to one that fills its last latent frame."""
+        return num_frames + (1 - num_frames) % self.frames_per_latent
+
     def num_tokens(self, size: tuple[int, int], num_frames: int) -> int:
         """Count a clip's tokens."""
         return math.prod(self.latent_grid(size, num_frames)) // self.patch_size**2

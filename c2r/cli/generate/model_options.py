@@ -13,7 +13,6 @@ from c2r.generation.methods.published import DEFAULT_MODEL, DEPTH_MODEL, PUBLISH
 
 if TYPE_CHECKING:
     from c2r.generation.methods.opening import OpenModel
-    from c2r.generation.pipeline import C2RPipeline
 
 
 def add_model_options(command: ArgumentParser) -> None:
@@ -67,12 +66,3 @@ def open_model(args: Namespace, context_parallel: bool = False) -> "OpenModel":
 
     use_own_gpu()
     return LoadOptions(**load_options(args), context_parallel=context_parallel).open(args.model)
-
-
-def load_pipeline(args: Namespace, context_parallel: bool = False) -> "C2RPipeline":
-    """Load it."""
-    opened = open_model(args, context_parallel)
-
-    from c2r.generation.pipeline import C2RPipeline
-
-    return C2RPipeline.load(opened)

@@ -60,7 +60,7 @@ class C2RMethod(Method):
     ) -> Tensor:
         model, prior, options, coarse = self.model, self.model.prior, self.options, window.coarse
         on_device = partial(to_tensor, device=prior.device)
-        num_frames = len(coarse) + (1 - len(coarse)) % self.frames_per_latent  # fills the last latent frame
+        num_frames = prior.shape.whole_frames(len(coarse))
         start = None if window.start is None else on_device(window.start[None])
         kept = None if window.kept is None else on_device(pad(window.kept, num_frames)[None])
         if not (options.is_controlled or settings or prior.shape.known_frames):

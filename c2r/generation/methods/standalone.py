@@ -69,7 +69,7 @@ class StandaloneMethod(Method):
         on_preview: Preview | None = None,
     ) -> Frames:
         prior, options, count = self.model.prior, self.options, len(window.coarse)
-        num_frames = count + (1 - count) % self.frames_per_latent  # fills the last latent frame
+        num_frames = prior.shape.whole_frames(count)
 
         def on_device(pictures: Frames | None) -> Tensor | None:
             return None if pictures is None else to_tensor(pictures, prior.device)

@@ -45,6 +45,19 @@ def fresh_scheduler(saved: Any, sampling: Sampling, generator: torch.Generator |
     return scheduler
 
 
+def start_at(scheduler: Any, first_step: int) -> Any:
+    """Make a scheduler leave out its first steps, whenever a pipeline sets them."""
+    set_timesteps = scheduler.set_timesteps
+
+    def set_later_timesteps(*arguments: Any, **options: Any) -> None:
+        set_timesteps(*arguments, **options)
+        scheduler.timesteps, scheduler.sigmas = scheduler.timesteps[first_step:], scheduler.sigmas[first_step:]
+        scheduler.set_begin_index(0)  # it would look the step up by its timestep, which repeats at a high shift
+
+    scheduler.set_timesteps = set_later_timesteps
+    return scheduler
+
+
 def watch_estimates(scheduler: Any, on_estimate: Callable[[Tensor], None]) -> None:
     """Before each step, pass on the clean latents that the guided velocity points to."""
     step = scheduler.step

@@ -14,9 +14,8 @@ from c2r.priors.sampling import Sampling
 from c2r.priors.standalone import NEGATIVE_PROMPT, Edit, StandalonePrior, StandaloneSettings, StandaloneSource
 from c2r.priors.wan.conditioning import Inputs, KnownLatents
 from c2r.priors.wan.prior import WanPrior
-from c2r.priors.wan.schedulers import fresh_scheduler
+from c2r.priors.wan.schedulers import fresh_scheduler, start_at
 from c2r.priors.wan.source import WanSource
-from c2r.priors.wan.video_to_video import start_at
 from c2r.runtime.tensors import to_frames, to_unit
 
 BLANK = 127

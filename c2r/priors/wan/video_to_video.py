@@ -4,7 +4,6 @@ The result is `WanVideoToVideoPipeline`'s. It runs in `WanPipeline`, since that 
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,24 +15,11 @@ from c2r.priors.sampling import Sampling
 from c2r.priors.standalone import NEGATIVE_PROMPT, Edit, StandalonePrior, StandaloneSettings, StandaloneSource
 from c2r.priors.wan.conditioning import KnownLatents
 from c2r.priors.wan.prior import WanPrior
-from c2r.priors.wan.schedulers import fresh_scheduler
+from c2r.priors.wan.schedulers import fresh_scheduler, start_at
 from c2r.priors.wan.source import WanSource
 from c2r.runtime.tensors import to_unit
 
 NOISE_LEVEL, NOISE_TOLERANCE = 0.8, 0.05
-
-
-def start_at(scheduler: Any, first_step: int) -> Any:
-    """Make a scheduler leave out its first steps, whenever a pipeline sets them."""
-    set_timesteps = scheduler.set_timesteps
-
-    def set_later_timesteps(*arguments: Any, **options: Any) -> None:
-        set_timesteps(*arguments, **options)
-        scheduler.timesteps, scheduler.sigmas = scheduler.timesteps[first_step:], scheduler.sigmas[first_step:]
-        scheduler.set_begin_index(0)  # it would look the step up by its timestep, which repeats at a high shift
-
-    scheduler.set_timesteps = set_later_timesteps
-    return scheduler
 
 
 class VideoToVideoPrior(WanPrior, StandalonePrior):
